@@ -1,0 +1,321 @@
+//! Savings as they are shown: in the reaper's currency, rounded to four decimals.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use chrono::Datelike;
+use serde::Serialize;
+
+use super::{Access, Admin, AdminError, Audience};
+use crate::{
+    AppId, Currency, Timestamp,
+    leader::Mirror,
+    savings::{self, Figures, hours},
+};
+
+/// What the sleeps saved over every app that the caller can read, running sleeps included.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[non_exhaustive]
+pub struct Savings {
+    /// Whether savings are counted.
+    pub enabled: bool,
+    /// The currency of every amount.
+    pub currency: Currency,
+    /// Since the beginning.
+    pub total: f64,
+    /// Since midnight, in the reaper's zone.
+    pub today: f64,
+    /// Since the first of the month.
+    pub this_month: f64,
+    /// Since the first of January.
+    pub this_year: f64,
+    /// How many apps the reaper has asleep.
+    pub asleep: u64,
+    /// What those would cost an hour if they ran.
+    pub saving_per_hour: f64,
+    /// How many apps have a known cost.
+    pub apps_with_cost: u64,
+    /// Exactly 30 days, oldest first.
+    pub last_30_days: Vec<DaySaved>,
+    /// Exactly 12 months, oldest first.
+    pub last_12_months: Vec<MonthSaved>,
+}
+
+/// What one app costs, and what its sleeps saved, the running one included.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[non_exhaustive]
+pub struct AppSavings {
+    /// Whether savings are counted.
+    pub enabled: bool,
+    /// The app.
+    pub app_id: AppId,
+    /// The currency of every amount.
+    pub currency: Currency,
+    /// What it costs while it runs, if that is known.
+    pub cost: Option<Cost>,
+    /// Since the beginning.
+    pub total: f64,
+    /// How long it has slept in all.
+    pub slept_hours: f64,
+    /// How many times.
+    pub sleeps: u64,
+    /// The sleep that is running.
+    pub current: Option<CurrentSleep>,
+    /// The last one that ended.
+    pub last_sleep: Option<EndedSleep>,
+    /// Since midnight, in the reaper's zone.
+    pub today: f64,
+    /// Since the first of the month.
+    pub this_month: f64,
+    /// Since the first of January.
+    pub this_year: f64,
+    /// Exactly 30 days, oldest first.
+    pub last_30_days: Vec<DaySaved>,
+}
+
+/// An app's size at list prices.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[non_exhaustive]
+pub struct Cost {
+    /// Where it runs.
+    pub zone: String,
+    /// Its smallest flavor.
+    pub min_flavor: String,
+    /// Its fewest instances.
+    pub min_instances: u32,
+    /// An hour of those: what an hour of sleep saves.
+    pub hourly_min: f64,
+    /// Its largest flavor.
+    pub max_flavor: String,
+    /// Its most instances.
+    pub max_instances: u32,
+    /// An hour of those.
+    pub hourly_max: Option<f64>,
+    /// When sizes and prices were last read.
+    pub refreshed_at: Timestamp,
+}
+
+/// A sleep that is running.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[non_exhaustive]
+pub struct CurrentSleep {
+    /// When it began.
+    pub since: Timestamp,
+    /// What it has saved so far, if its price is known.
+    pub saved: Option<f64>,
+}
+
+/// A sleep that has ended.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[non_exhaustive]
+pub struct EndedSleep {
+    /// When the app was seen stopped.
+    pub from: Timestamp,
+    /// When it was started.
+    pub to: Timestamp,
+    /// Its length, to two decimals.
+    pub hours: f64,
+    /// The price of an hour, if known.
+    pub hourly: Option<f64>,
+    /// What it saved, if its price is known.
+    pub saved: Option<f64>,
+}
+
+/// One day's savings.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[non_exhaustive]
+pub struct DaySaved {
+    /// `2026-09-07`.
+    pub date: String,
+    /// The amount.
+    pub saved: f64,
+}
+
+/// One month's savings.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[non_exhaustive]
+pub struct MonthSaved {
+    /// `2026-09`.
+    pub month: String,
+    /// The amount.
+    pub saved: f64,
+}
+
+/// What one app saved in one month and currency.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct MonthlySaving {
+    /// `2026-09`.
+    pub month: String,
+    /// The app.
+    pub app_id: AppId,
+    /// Its name in the cloud.
+    pub name: Option<String>,
+    /// The tenants of its routes.
+    pub tenants: BTreeSet<String>,
+    /// The teams of its routes.
+    pub teams: BTreeSet<String>,
+    /// The currency.
+    pub currency: Currency,
+    /// The amount.
+    pub saved: f64,
+}
+
+/// Adding zero turns the `-0.0` of an empty sum into `0.0`.
+fn rounded(value: f64, decimals: i32) -> f64 {
+    let scale = 10_f64.powi(decimals);
+    (value * scale).round() / scale + 0.0
+}
+
+pub(super) fn amount(value: f64) -> f64 {
+    rounded(value, 4)
+}
+
+fn month_name(first_day: chrono::NaiveDate) -> String {
+    format!("{}-{:02}", first_day.year(), first_day.month())
+}
+
+fn days(figures: &Figures) -> Vec<DaySaved> {
+    figures
+        .days
+        .iter()
+        .map(|day| DaySaved { date: day.first_day.to_string(), saved: amount(day.saved) })
+        .collect()
+}
+
+impl EndedSleep {
+    pub(crate) fn of(sleep: &savings::EndedSleep, currency: &Currency) -> Self {
+        let length = hours(sleep.to.since(sleep.from));
+        let hourly = sleep.rate.as_ref().and_then(|rate| rate.in_currency(currency));
+        let saved = hourly.map(|hourly| amount(hourly * length));
+        Self {
+            from: sleep.from,
+            to: sleep.to,
+            hours: rounded(length, 2),
+            hourly: hourly.map(amount),
+            saved,
+        }
+    }
+}
+
+impl Admin {
+    /// The savings of the whole install.
+    pub fn savings(&self) -> Result<Savings, AdminError> {
+        let (mirror, options) = (self.mirror()?, self.options());
+        let mut figures = Figures::new(self.now(), options.timezone);
+        let (mut asleep, mut per_hour, mut apps_with_cost) = (0, 0.0, 0);
+        for (app, stored) in
+            mirror.apps.iter().filter(|(app, _)| self.caller.reads_app(&mirror, app))
+        {
+            let record = &stored.value;
+            figures.add(mirror.ledgers.get(app), record.sleep.as_ref(), &options.currency);
+            asleep += u64::from(record.sleep.is_some());
+            per_hour += record
+                .sleep
+                .as_ref()
+                .and_then(|sleep| sleep.hourly(&options.currency))
+                .unwrap_or(0.0);
+            apps_with_cost += u64::from(record.is_managed() && record.cost_in(options).is_some());
+        }
+        let months = figures.months.iter();
+        Ok(Savings {
+            enabled: options.savings,
+            currency: options.currency.clone(),
+            total: amount(figures.total),
+            today: amount(figures.today()),
+            this_month: amount(figures.this_month()),
+            this_year: amount(figures.this_year()),
+            asleep,
+            saving_per_hour: amount(per_hour),
+            apps_with_cost,
+            last_30_days: days(&figures),
+            last_12_months: months
+                .map(|m| MonthSaved { month: month_name(m.first_day), saved: amount(m.saved) })
+                .collect(),
+        })
+    }
+
+    /// The cost and savings of one app, also after its release.
+    pub fn app_savings(&self, id: &AppId) -> Result<AppSavings, AdminError> {
+        let (mirror, options, now) = (self.mirror()?, self.options(), self.now());
+        self.caller.require_past(&mirror, id)?;
+        let (record, ledger, currency) =
+            (mirror.record(id), mirror.ledgers.get(id), &options.currency);
+        let sleep = record.sleep.as_ref();
+        let mut figures = Figures::new(now, options.timezone);
+        figures.add(ledger, sleep, currency);
+        let slept = Duration::from_millis(ledger.map_or(0, |ledger| ledger.slept_ms));
+        let cost = record.cost_in(options).map(|cost| Cost {
+            zone: cost.zone.clone(),
+            min_flavor: cost.min_flavor.clone(),
+            min_instances: cost.min_instances,
+            hourly_min: amount(cost.hourly_min),
+            max_flavor: cost.max_flavor.clone(),
+            max_instances: cost.max_instances,
+            hourly_max: cost.hourly_max.map(amount),
+            refreshed_at: self.cloud_health(&mirror).priced_at.unwrap_or(record.since),
+        });
+        Ok(AppSavings {
+            enabled: options.savings,
+            app_id: id.clone(),
+            currency: currency.clone(),
+            cost,
+            total: amount(figures.total),
+            slept_hours: rounded(
+                hours(slept + sleep.map_or(Duration::ZERO, |sleep| now.since(sleep.since))),
+                2,
+            ),
+            sleeps: ledger.map_or(0, |ledger| ledger.sleeps) + u64::from(sleep.is_some()),
+            current: sleep.map(|sleep| CurrentSleep {
+                since: sleep.since,
+                saved: sleep.saved(now, currency).map(amount),
+            }),
+            last_sleep: ledger
+                .and_then(|ledger| Some(EndedSleep::of(ledger.last_sleep.as_ref()?, currency))),
+            today: amount(figures.today()),
+            this_month: amount(figures.this_month()),
+            this_year: amount(figures.this_year()),
+            last_30_days: days(&figures),
+        })
+    }
+
+    /// Every amount ever saved, by month and then by app.
+    pub fn monthly_savings(&self) -> Result<Vec<MonthlySaving>, AdminError> {
+        let (mirror, now, mut rows) = (self.mirror()?, self.now(), Vec::new());
+        for (app, ledger) in
+            mirror.ledgers.iter().filter(|(app, _)| self.caller.reads_app(&mirror, app))
+        {
+            let (record, mut ledger) = (mirror.record(app), ledger.clone());
+            if let Some(sleep) = record.sleep.clone() {
+                ledger.add(&sleep.end(now), self.options().timezone);
+            }
+            let audience = self.audience(&mirror, app).unwrap_or(ledger.audience);
+            for (currency, book) in ledger.books {
+                rows.extend(book.months.into_iter().map(|(month, saved)| MonthlySaving {
+                    month: month_name(month),
+                    app_id: app.clone(),
+                    name: record.name.clone(),
+                    tenants: audience.iter().map(|audience| audience.tenant.clone()).collect(),
+                    teams: audience.iter().flat_map(|audience| audience.teams.clone()).collect(),
+                    currency: currency.clone(),
+                    saved: amount(saved),
+                }));
+            }
+        }
+        rows.sort_by(|a, b| a.month.cmp(&b.month));
+        Ok(rows)
+    }
+
+    fn audience(&self, mirror: &Mirror, app: &AppId) -> Option<Vec<Audience>> {
+        let readable =
+            mirror.catalogue.governing(app).filter(|route| self.caller.may(Access::Read, route));
+        Some(readable.map(|route| Audience::of(route)).collect::<Vec<_>>())
+            .filter(|audience| !audience.is_empty())
+    }
+}

@@ -1,0 +1,111 @@
+//! The leader's end of the link.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use async_trait::async_trait;
+
+use super::{Leader, Prompt, Transaction, keys::Key};
+use crate::{
+    AppId, NodeId,
+    link::{Link, LinkError, Receipt, Report, Update},
+    record::Wake,
+    rules::{Decision, cause},
+    store::{Revision, StoreError},
+};
+
+const LONG_POLL: Duration = Duration::from_secs(1);
+
+impl From<StoreError> for LinkError {
+    fn from(error: StoreError) -> Self {
+        Self(error.to_string())
+    }
+}
+
+#[async_trait]
+impl Link for Leader {
+    async fn report(&self, report: &Report) -> Result<Receipt, LinkError> {
+        let is_stranger = || !self.mirror.read().nodes.contains_key(&report.node);
+        if report.routes.is_none() && is_stranger() {
+            // It may have registered with another leader a moment ago.
+            self.sync().await?;
+        }
+        let (woken, revision) =
+            self.transact(|tx| Ok::<_, StoreError>(tx.take_report(report))).await?;
+        let stored_at = woken.is_some().then_some(revision);
+        woken.into_iter().flatten().for_each(|app| self.prompt(Prompt::Errand(app)));
+        report.doubts.iter().for_each(|app| self.prompt(Prompt::Doubt(app.clone())));
+        Ok(Receipt { stored_at })
+    }
+
+    async fn follow(&self, since: Revision) -> Result<Update, LinkError> {
+        if self.revision.get() < Some(since) {
+            self.sync().await?;
+        }
+        let moved =
+            self.revision.wait_for(|revision| revision != Some(since) || since == Revision::NONE);
+        self.clock.within(LONG_POLL, moved).await;
+        // A leader that has lost the store would pass off its stale copy as news.
+        if let Some(error) = self.health.lock().store_reads.error() {
+            return Err(LinkError(error.to_owned()));
+        }
+        Ok(self.mirror.read().update(since, self.now()))
+    }
+}
+
+impl Transaction<'_> {
+    /// Gives the apps that were woken, or `None` if the node must send its routes first.
+    fn take_report(&mut self, report: &Report) -> Option<Vec<AppId>> {
+        let (mirror, node) = (self.mirror, &report.node);
+        let known = mirror.nodes.get(node);
+        if known.is_some_and(|known| known.value.sequence >= report.presence.sequence) {
+            return Some(Vec::new());
+        }
+        if report.goodbye {
+            self.remove_node(node);
+            self.change_roster();
+        } else {
+            if let Some(routes) = &report.routes {
+                self.put(Key::Declared(node), routes);
+                self.change_roster();
+            } else if known.is_none() {
+                return None;
+            }
+            self.expect(Key::Node(node));
+            self.put(Key::Node(node), &report.presence);
+        }
+        for (app, access) in &report.accesses {
+            self.note_access(
+                app,
+                self.now - Duration::from_millis(access.age_ms),
+                access.visitor.as_ref(),
+            );
+        }
+        let mut decisions = BTreeMap::new();
+        for (app, visitor) in &report.wakes {
+            self.wake(
+                app,
+                &Wake { cause: cause::REQUEST.to_owned(), visitor: visitor.clone() },
+                &mut decisions,
+            );
+        }
+        decisions.values().for_each(|decision| self.record(decision));
+        Some(decisions.into_keys().collect())
+    }
+
+    /// Adds to `decisions` the waking of `app` and of all that it needs.
+    pub fn wake(&mut self, app: &AppId, wake: &Wake, decisions: &mut BTreeMap<AppId, Decision>) {
+        let for_dependent = Wake { cause: format!("{app} needs the app"), ..wake.clone() };
+        for each in self.mirror.catalogue.with_needs(app) {
+            // Also where nothing changes: the mirror may not yet show that the app has fallen asleep.
+            self.expect(Key::App(each));
+            let decision = decisions.entry(each.clone()).or_insert_with(|| self.decision(each));
+            decision.wake(if each == app { wake } else { &for_dependent });
+        }
+    }
+
+    pub(super) fn remove_node(&mut self, node: &NodeId) {
+        self.expect(Key::Node(node));
+        self.delete(Key::Node(node));
+        self.delete(Key::Declared(node));
+    }
+}

@@ -1,0 +1,90 @@
+//! The one word on which admitting a request and closing the gate are ordered.
+//!
+//! Both are a read-modify-write of that word, so one comes first: either the request sees the
+//! gate closed, or whoever closed it sees the request. `tests/gate_race.rs` checks it with loom.
+
+use std::sync::atomic::Ordering::{AcqRel, Acquire};
+
+use super::AtomicU64;
+
+const CLOSED: u64 = 1;
+/// The next request is to say who it is.
+const CURIOUS: u64 = 1 << 1;
+const DOUBTED: u64 = 1 << 2;
+const ONE_OPEN: u64 = 1 << 3;
+/// At the top, so that it wraps without touching the rest.
+const ONE_FINISHED: u64 = 1 << 32;
+
+/// One thread's share of an app's count, on a cache line of its own.
+#[derive(Debug)]
+#[repr(align(64))]
+pub struct Stripe(AtomicU64);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Entry {
+    Admitted,
+    /// Admitted, and asked who it is.
+    Asked,
+    Closed,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Tally {
+    pub open: u32,
+    /// It wraps; only a difference means anything.
+    pub finished: u32,
+    pub doubted: bool,
+}
+
+impl Stripe {
+    pub fn new(closed: bool) -> Self {
+        Self(AtomicU64::new(CURIOUS | u64::from(closed)))
+    }
+
+    /// Counts a request as open, whatever the answer: each call needs one `leave`.
+    #[inline]
+    pub fn enter(&self) -> Entry {
+        match self.0.fetch_add(ONE_OPEN, AcqRel) & (CLOSED | CURIOUS) {
+            0 => Entry::Admitted,
+            CURIOUS => {
+                self.0.fetch_and(!CURIOUS, AcqRel);
+                Entry::Asked
+            }
+            _ => Entry::Closed,
+        }
+    }
+
+    #[inline]
+    pub fn leave(&self) {
+        self.0.fetch_add(ONE_FINISHED - ONE_OPEN, AcqRel);
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.0.load(Acquire) & CLOSED != 0
+    }
+
+    pub fn set_closed(&self, closed: bool) {
+        if closed {
+            self.0.fetch_or(CLOSED, AcqRel);
+        } else {
+            self.0.fetch_and(!CLOSED, AcqRel);
+        }
+    }
+
+    pub fn ask_next(&self) {
+        self.0.fetch_or(CURIOUS, AcqRel);
+    }
+
+    pub fn doubt(&self) {
+        self.0.fetch_or(DOUBTED, AcqRel);
+    }
+
+    pub fn tally(&self) -> Tally {
+        let word = self.0.fetch_and(!DOUBTED, AcqRel);
+        Tally {
+            open: (word % ONE_FINISHED / ONE_OPEN) as u32,
+            finished: (word / ONE_FINISHED) as u32,
+            doubted: word & DOUBTED != 0,
+        }
+    }
+}

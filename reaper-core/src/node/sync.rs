@@ -1,0 +1,182 @@
+//! Keeping a node and the leaders in step: reports go one way, updates the other.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use super::{BOOT_PATIENCE, Node, cell::Gate};
+use crate::{
+    AppId, Timestamp, Visitor,
+    link::{Access, Link, LinkError, Load, Presence, Report},
+    signal::Signal,
+    store::Revision,
+    time::millis,
+};
+
+const LINK_TIMEOUT: Duration = Duration::from_secs(30);
+const RETRY_PAUSE: Duration = Duration::from_millis(500);
+/// How often traffic is given its time.
+const STAMP_INTERVAL: Duration = Duration::from_secs(1);
+
+/// What the leaders have yet to acknowledge.
+#[derive(Default)]
+struct Outbox {
+    sequence: u64,
+    /// Which of the host's declarations the leaders hold.
+    registered: Option<u64>,
+    accesses: BTreeMap<AppId, (Timestamp, Option<Visitor>)>,
+    wakes: BTreeMap<AppId, Option<Visitor>>,
+}
+
+impl Node {
+    /// Runs until the node has said goodbye.
+    pub async fn run(&self, link: &dyn Link) {
+        let registered = Signal::<bool>::default();
+        let follow = async {
+            // Registering comes first: from then on, no stop is recorded without this node's answer.
+            if self.clock().within(BOOT_PATIENCE, registered.wait_for(|done| done)).await.is_none()
+            {
+                self.give_up_waiting();
+                registered.wait_for(|done| done).await;
+            }
+            self.follow(link).await;
+        };
+        tokio::select! {
+            biased;
+            () = follow => {}
+            () = self.keep_reporting(link, &registered) => {}
+        }
+    }
+
+    async fn follow(&self, link: &dyn Link) {
+        loop {
+            match self.in_time(link.follow(self.seen.get().unwrap_or(Revision::NONE))).await {
+                Ok(update) => self.apply(update),
+                Err(_) => {
+                    self.give_up_waiting();
+                    self.clock().sleep(RETRY_PAUSE).await;
+                }
+            }
+        }
+    }
+
+    async fn keep_reporting(&self, link: &dyn Link, registered: &Signal<bool>) {
+        let (mut outbox, mut cut_off) = (Outbox::default(), false);
+        loop {
+            let goodbye = self.leaving.get();
+            let result = self.report(link, &mut outbox, goodbye).await;
+            match (&result, std::mem::replace(&mut cut_off, result.is_err())) {
+                (Err(error), false) => {
+                    tracing::warn!(%error, "this node cannot report; awake apps are served as usual")
+                }
+                (Ok(()), true) => tracing::info!("this node reports again"),
+                _ => {}
+            }
+            match result {
+                _ if goodbye => return,
+                Ok(()) => {
+                    registered.set(true);
+                    self.await_next_report().await;
+                }
+                Err(_) => {
+                    self.give_up_waiting();
+                    self.clock().sleep(RETRY_PAUSE).await;
+                }
+            }
+        }
+    }
+
+    async fn await_next_report(&self) {
+        let tuning = &self.shared.tuning;
+        // Often enough that a busy app never looks idle, nor a live node dead.
+        let useful = (self.state.lock().shortest_grace / 2).min(tuning.node_timeout / 3);
+        let mut left = tuning.report_interval.min(useful);
+        let stamping = async {
+            while left > STAMP_INTERVAL {
+                self.clock().sleep(STAMP_INTERVAL).await;
+                left -= STAMP_INTERVAL;
+                let now = self.clock().now();
+                self.state.lock().cells.values().for_each(|cell| _ = cell.stamp(now));
+            }
+            self.clock().sleep(left).await;
+        };
+        tokio::select! {
+            biased;
+            () = self.shared.report_now.notified() => {}
+            _ = self.leaving.wait_for(|leaving| leaving) => {}
+            () = stamping => {}
+        }
+    }
+
+    async fn report(
+        &self,
+        link: &dyn Link,
+        outbox: &mut Outbox,
+        goodbye: bool,
+    ) -> Result<(), LinkError> {
+        loop {
+            let (report, declarations) = self.compose(outbox, goodbye);
+            let stored = self.in_time(link.report(&report)).await?.stored_at.is_some();
+            outbox.registered = stored.then_some(declarations);
+            if stored {
+                outbox.accesses.clear();
+                outbox.wakes.clear();
+                return Ok(());
+            } else if report.routes.is_some() {
+                return Err(LinkError("the leader did not take this node's routes".to_owned()));
+            }
+        }
+    }
+
+    fn compose(&self, outbox: &mut Outbox, goodbye: bool) -> (Report, u64) {
+        let (state, now) = (self.state.lock(), self.clock().now());
+        outbox.sequence += 1;
+        let mut presence = Presence {
+            sequence: outbox.sequence,
+            is_leader: self.is_leader,
+            dry_run: self.dry_run,
+            has_declared: state.declarations > 0,
+            seen: self.seen.get().unwrap_or(Revision::NONE),
+            load: BTreeMap::new(),
+        };
+        let mut doubts = Vec::new();
+        for (app, cell) in &state.cells {
+            let collected = cell.collect(now);
+            if collected.load != Load::default() {
+                presence.load.insert(app.clone(), collected.load);
+            }
+            outbox.accesses.extend(collected.access.map(|access| (app.clone(), access)));
+            if let Some(visitor) = collected.wanted {
+                outbox.wakes.entry(app.clone()).or_insert(visitor);
+            }
+            doubts.extend(collected.doubted.then(|| app.clone()));
+        }
+        outbox.wakes.retain(|app, _| {
+            state.cells.get(app).is_some_and(|cell| cell.lock(now).gate == Gate::Asleep)
+        });
+        let access = |(at, visitor): &(Timestamp, Option<Visitor>)| Access {
+            age_ms: millis(now.since(*at)),
+            visitor: visitor.clone(),
+        };
+        let report = Report {
+            node: self.id.clone(),
+            presence,
+            routes: (outbox.registered != Some(state.declarations)).then(|| state.declared.clone()),
+            accesses: outbox
+                .accesses
+                .iter()
+                .map(|(app, seen)| (app.clone(), access(seen)))
+                .collect(),
+            wakes: outbox.wakes.clone(),
+            doubts,
+            goodbye,
+        };
+        (report, state.declarations)
+    }
+
+    async fn in_time<T>(
+        &self,
+        call: impl Future<Output = Result<T, LinkError>>,
+    ) -> Result<T, LinkError> {
+        let timed_out = || Err(LinkError("no answer from a leader in time".to_owned()));
+        self.clock().within(LINK_TIMEOUT, call).await.unwrap_or_else(timed_out)
+    }
+}

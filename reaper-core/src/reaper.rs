@@ -1,0 +1,186 @@
+//! The handle that a host keeps.
+
+use std::{fmt, sync::Arc, time::Duration};
+
+use futures_util::future::BoxFuture;
+
+use crate::{
+    Clock, Invalid, NodeId, Options, Route, RouteReader, RouteTable, Settings, Tuning,
+    admin::{Admin, AdminError, Caller},
+    cloud::Cloud,
+    leader::Leader,
+    link::Link,
+    node::Node,
+    signal::Signal,
+    store::Store,
+};
+
+/// How long a shutdown waits for a leader or the store.
+const GOODBYE_PATIENCE: Duration = Duration::from_secs(5);
+
+/// The reaper's own work. The host spawns it; it ends after [`Reaper::shutdown`].
+pub type Task = BoxFuture<'static, ()>;
+
+/// One node of the reaper. Clones are cheap, and share it.
+#[derive(Clone)]
+pub struct Reaper {
+    node: Arc<Node>,
+    leader: Option<Arc<Leader>>,
+    ended: Arc<Signal<bool>>,
+}
+
+/// Chooses a node's clock, name and options.
+#[must_use]
+pub struct Builder {
+    clock: Arc<dyn Clock>,
+    id: NodeId,
+    options: Options,
+}
+
+impl Builder {
+    /// Sets the options. A worker uses only their [`Tuning`].
+    pub fn options(self, options: Options) -> Self {
+        Self { options, ..self }
+    }
+
+    /// Sets just the intervals and limits.
+    pub fn tuning(mut self, tuning: Tuning) -> Self {
+        self.options.tuning = tuning;
+        self
+    }
+
+    /// Names the node; by default at random. No other run of any node may have the same name.
+    pub fn id(self, id: NodeId) -> Self {
+        Self { id, ..self }
+    }
+
+    /// A node that decides: alone, or with other leaders on the same store.
+    pub fn leader(self, cloud: impl Cloud, store: impl Store) -> (Reaper, Task) {
+        let mut node = Node::new(self.id.clone(), self.clock.clone(), self.options.tuning);
+        (node.is_leader, node.dry_run) = (true, self.options.dry_run);
+        let (leader, lead) =
+            Leader::new(self.id, self.options, self.clock, Arc::new(store), Arc::new(cloud));
+        Reaper::assemble(node, Some(leader.clone()), leader, lead)
+    }
+
+    /// A node that only serves requests, with neither store nor token.
+    pub fn worker(self, link: impl Link) -> (Reaper, Task) {
+        let node = Node::new(self.id, self.clock, self.options.tuning);
+        Reaper::assemble(node, None, Arc::new(link), std::future::pending())
+    }
+}
+
+impl Reaper {
+    /// Begins a node on the machine's clock.
+    #[cfg(feature = "system-clock")]
+    pub fn builder() -> Builder {
+        Self::with_clock(crate::SystemClock)
+    }
+
+    /// Begins a node on any clock.
+    pub fn with_clock(clock: impl Clock) -> Builder {
+        Builder { clock: Arc::new(clock), id: NodeId::random(), options: Options::default() }
+    }
+
+    fn assemble(
+        node: Node,
+        leader: Option<Arc<Leader>>,
+        link: Arc<dyn Link>,
+        lead: impl Future<Output = ()> + Send + 'static,
+    ) -> (Self, Task) {
+        let reaper = Self { node: Arc::new(node), leader, ended: Arc::default() };
+        let this = reaper.clone();
+        let task = async move {
+            let serve = async {
+                this.node.run(&*link).await;
+                if let Some(leader) = &this.leader {
+                    leader.finish_commands().await;
+                }
+            };
+            tokio::select! {
+                biased;
+                () = serve => {}
+                () = lead => {}
+            }
+            if let Some(leader) = &this.leader {
+                leader.resign().await;
+            }
+            this.ended.set(true);
+        };
+        (reaper, Box::pin(task))
+    }
+
+    /// Says which routes this node serves, replacing those declared before.
+    ///
+    /// Returns the routes that were refused. Each of those keeps its last good version, if any.
+    #[must_use = "a refused route is not served"]
+    pub fn declare(&self, routes: impl IntoIterator<Item = Route>) -> Vec<Invalid> {
+        self.node.declare(routes)
+    }
+
+    /// Sets what the settings given to the admin API start from, field by field.
+    pub fn set_defaults(&self, defaults: Settings) {
+        if let Some(leader) = &self.leader {
+            *leader.defaults.lock() = defaults;
+        }
+    }
+
+    /// The routes that this node serves now: declared, edited and stored.
+    pub fn routes(&self) -> Arc<RouteTable> {
+        self.node.table()
+    }
+
+    /// Waits for a table that is newer than `known`.
+    pub async fn routes_after(&self, known: &RouteTable) -> Arc<RouteTable> {
+        self.node.table_after(known).await
+    }
+
+    /// The cheapest way to read the routes for each request.
+    pub fn route_reader(&self) -> RouteReader {
+        self.node.reader()
+    }
+
+    /// Waits until the node knows which apps sleep, or has given up asking: 5 s at most.
+    /// Until then, requests to managed apps are held.
+    pub async fn ready(&self) {
+        self.node.seen.wait_for(|seen| seen.is_some()).await;
+    }
+
+    /// What `caller` may see and do. A worker has none of it.
+    pub fn admin(&self, caller: Caller) -> Result<Admin, AdminError> {
+        let leader = self.leader.clone().ok_or(AdminError::NotALeader)?;
+        Ok(Admin { leader, node: self.node.clone(), caller })
+    }
+
+    /// The first step of a shutdown: held requests get their 503, none is held any more, and
+    /// streams of events end. Awake apps are still served, and their traffic reported.
+    pub fn drain(&self) {
+        self.node.drain();
+        if let Some(leader) = &self.leader {
+            leader.closed.set(true);
+        }
+    }
+
+    /// Drains, reports the last traffic and leaves the cluster. Apps stay as they are.
+    /// Call it once open requests have finished.
+    pub async fn shutdown(&self) {
+        self.drain();
+        self.node.leaving.set(true);
+        self.node.clock().within(GOODBYE_PATIENCE, self.ended.wait_for(|ended| ended)).await;
+    }
+}
+
+impl fmt::Debug for Reaper {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Reaper").field("node", &self.node.id).finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for Builder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Builder")
+            .field("id", &self.id)
+            .field("options", &self.options)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,65 @@
+//! `WaitingForInit` and `Error`: finding out where an app stands.
+
+use std::time::Duration;
+
+use super::{Depth, FOLLOW_INTERVAL, Fate, Look};
+use crate::{
+    Status,
+    cloud::{Action, Condition, Progress},
+};
+
+const FOUND_STOPPED: &str = "the app was found stopped";
+
+impl Look<'_> {
+    pub(super) fn waiting_for_init(&mut self) {
+        let record = &self.out.record;
+        if record.missing {
+            return;
+        }
+        if record.intends(Action::Stop) {
+            return self.out.enter(Status::WaitingForShutdown, "a stop is still pending");
+        }
+        if record.intends(Action::Start) {
+            return self.out.enter(Status::WaitingForUp, "a start is still pending");
+        }
+        // An app that the reaper has never touched has no command for the sweep to lag behind.
+        // Taking its word spares a large install three calls for each app.
+        let untouched = record.transitions == 0 && self.news.reading.is_none();
+        let swept = self.news.listed.as_ref().and_then(Option::as_ref).filter(|_| untouched);
+        let seen = self.sight.and_then(|sight| Some((sight, sight.condition?)));
+        match (seen, swept.map(|listing| &listing.condition)) {
+            (Some((sight, _)), _) if sight.ends_in_stop() => {
+                self.out.enter(Status::Down, FOUND_STOPPED)
+            }
+            (Some((_, Condition::Running)), _) | (None, Some(Condition::Running)) => self.come_up(),
+            (Some((sight, _)), _) if sight.latest == Some((Action::Start, Progress::UnderWay)) => {
+                self.follow_outside_start("the app is starting");
+            }
+            (Some((_, Condition::Stopped)), _) | (None, Some(Condition::Stopped)) => {
+                self.out.enter(Status::Down, FOUND_STOPPED);
+            }
+            _ => {
+                let in_haste = record.wake.is_some() || record.owes_start;
+                self.out.sweep = untouched && record.cloud_state.is_none();
+                self.read(Depth::Full, if in_haste { FOLLOW_INTERVAL } else { self.slowly() });
+            }
+        }
+    }
+
+    pub(super) fn error(&mut self) {
+        // The reading that has just caused the error cannot also end it.
+        let sight = self.sight.filter(|_| self.out.history.is_empty());
+        let deployed = sight.is_some_and(|sight| sight.deploy_succeeded && !sight.ends_in_stop());
+        if self.fate.take().is_some_and(|fate| fate != Fate::Failed) {
+            self.out.enter(Status::WaitingForInit, "the stop has come to an end");
+        } else if deployed {
+            self.out.enter(Status::WaitingForInit, "a deployment has succeeded");
+        } else if self.out.record.intent.is_some() || self.out.record.deploying {
+            self.read(Depth::Full, self.slowly());
+        }
+    }
+
+    fn slowly(&self) -> Duration {
+        self.facts.options.tuning.sweep_interval
+    }
+}
