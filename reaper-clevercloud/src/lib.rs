@@ -1,0 +1,9 @@
+#![doc = include_str!("../README.md")]
+
+mod api;
+mod client;
+#[cfg(feature = "simulator")]
+pub mod simulator;
+mod wire;
+
+pub use self::client::{CleverCloud, SetupError};
