@@ -1,0 +1,19 @@
+#![doc = include_str!("../README.md")]
+
+mod body;
+mod future;
+mod gate;
+mod layer;
+mod reply;
+#[cfg(feature = "upgrade")]
+mod upgrade;
+
+pub use reaper_core::Visit;
+
+pub use self::{
+    body::ReaperBody,
+    future::ResponseFuture,
+    gate::Gate,
+    layer::{ReaperLayer, ReaperService},
+    reply::Outcome,
+};

@@ -1,0 +1,71 @@
+//! The answers given in an app's place, as HTTP.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{
+    HeaderValue, Response, StatusCode,
+    header::{CACHE_CONTROL, CONTENT_TYPE, REFRESH, RETRY_AFTER},
+};
+use reaper_core::{AppId, Reply, ReplyKind, header, waiting_page};
+use serde_json::json;
+
+const RETRY_SECONDS: HeaderValue = HeaderValue::from_static("30");
+
+/// A response extension, for the host's logs, on each request that was held or answered.
+///
+/// A request that went straight through has none: adding one would cost it an allocation.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// The app.
+    pub app: AppId,
+    /// The answer given in its place; `None` if the request was forwarded in the end.
+    pub answer: Option<ReplyKind>,
+    /// How long the request waited.
+    pub held: Duration,
+}
+
+pub(crate) fn respond(reply: &Reply) -> Response<Bytes> {
+    let status = reply.status.as_str();
+    let settings = reply.route.reaper.as_ref().map(|slot| &slot.config);
+    let ready_delay = settings
+        .filter(|settings| settings.ready_path.is_none())
+        .map(|settings| settings.ready_delay);
+    let state = || json!({ "status": status, "ready_delay_ms": ready_delay.unwrap_or_default().as_secs() * 1000 });
+    let error = |error| json!({ "error": error, "status": status }).to_string();
+    let unavailable = StatusCode::SERVICE_UNAVAILABLE;
+    let (code, body) = match reply.kind {
+        ReplyKind::Status => (StatusCode::OK, state().to_string()),
+        ReplyKind::NotReady => (unavailable, state().to_string()),
+        ReplyKind::Monitoring => {
+            (StatusCode::OK, json!({ "monitoring": true, "status": status }).to_string())
+        }
+        ReplyKind::Page => (unavailable, waiting_page::render(reply)),
+        ReplyKind::Unavailable => (unavailable, error("the application is waking up, retry later")),
+        ReplyKind::Failed => (unavailable, error("the application could not be started")),
+        ReplyKind::TimedOut => {
+            (StatusCode::GATEWAY_TIMEOUT, error("the application did not wake up in time"))
+        }
+    };
+    let mut response = Response::new(Bytes::from(body));
+    *response.status_mut() = code;
+    let headers = response.headers_mut();
+    headers.insert(header::STATUS, HeaderValue::from_static(status));
+    headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    if code == unavailable {
+        headers.insert(RETRY_AFTER, RETRY_SECONDS);
+    }
+    if reply.kind == ReplyKind::Page {
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static("text/html; charset=utf-8"));
+        // For when a host's security policy blocks the script, which `<noscript>` does not notice.
+        headers.insert(REFRESH, RETRY_SECONDS);
+    }
+    response.extensions_mut().insert(Outcome {
+        app: reply.app.clone(),
+        answer: Some(reply.kind),
+        held: reply.held,
+    });
+    response
+}
