@@ -1,0 +1,214 @@
+#![doc = include_str!("../README.md")]
+
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use async_trait::async_trait;
+use reaper_core::{
+    Clock, SystemClock, Timestamp,
+    store::{Batch, Changes, Record, Revision, Shelf, Store, StoreError},
+};
+use sqlx::{
+    Sqlite, SqlitePool, Transaction,
+    sqlite::{SqliteConnectOptions, SqlitePoolOptions, SqliteSynchronous},
+};
+use tokio::sync::OnceCell;
+
+const MIGRATIONS: [&str; 1] = [include_str!("../migrations/0001_records.sql")];
+const SQLITE_CORRUPT: u32 = 11;
+const SQLITE_NOTADB: u32 = 26;
+
+type Row = (String, i64, i64, Option<String>);
+
+/// A store in one SQLite file. Each commit is synced to disk before it counts.
+#[derive(Debug)]
+pub struct SqliteStore {
+    path: PathBuf,
+    pool: SqlitePool,
+    migrated: OnceCell<()>,
+}
+
+enum Failure {
+    Sql(sqlx::Error),
+    Store(StoreError),
+}
+
+impl From<sqlx::Error> for Failure {
+    fn from(error: sqlx::Error) -> Self {
+        Self::Sql(error)
+    }
+}
+
+impl SqliteStore {
+    /// A store in the file at `path`, which is created and migrated when it is first used.
+    /// Call it inside a tokio runtime.
+    pub fn new(path: impl AsRef<Path>) -> Self {
+        let options = SqliteConnectOptions::new()
+            .filename(&path)
+            .create_if_missing(true)
+            // An intent that a power cut could undo would let a command be sent twice.
+            .synchronous(SqliteSynchronous::Full)
+            .busy_timeout(Duration::from_secs(2));
+        let pool = SqlitePoolOptions::new()
+            .max_connections(4)
+            .test_before_acquire(false)
+            .connect_lazy_with(options);
+        Self { path: path.as_ref().to_owned(), pool, migrated: OnceCell::new() }
+    }
+
+    /// Opens and migrates the file now, so that a damaged or newer one is refused at once.
+    pub async fn open(&self) -> Result<(), StoreError> {
+        self.run(async { Ok(()) }).await
+    }
+
+    async fn run<T>(
+        &self,
+        work: impl Future<Output = Result<T, Failure>>,
+    ) -> Result<T, StoreError> {
+        let migrated = self.migrated.get_or_try_init(|| self.migrate()).await;
+        migrated.map_err(|failure| self.explain(failure))?;
+        work.await.map_err(|failure| self.explain(failure))
+    }
+
+    /// Nothing is written to a file until it is known to be sound and not too new.
+    async fn migrate(&self) -> Result<(), Failure> {
+        let mut tx = self.write().await?;
+        let exists = "SELECT count(*) FROM sqlite_schema WHERE name = 'reaper_head'";
+        let is_new = sqlx::query_scalar::<_, i64>(exists).fetch_one(&mut *tx).await? == 0;
+        let version = if is_new { 0 } else { head(&mut tx).await?.0 };
+        for (version, migration) in
+            (1_i64..).zip(MIGRATIONS).filter(|&(number, _)| number > version)
+        {
+            sqlx::raw_sql(migration).execute(&mut *tx).await?;
+            sqlx::query("UPDATE reaper_head SET schema_version = ?")
+                .bind(version)
+                .execute(&mut *tx)
+                .await?;
+        }
+        tx.commit().await?;
+        sqlx::query("PRAGMA journal_mode = WAL").execute(&self.pool).await?;
+        Ok(())
+    }
+
+    async fn write(&self) -> sqlx::Result<Transaction<'static, Sqlite>> {
+        self.pool.begin_with("BEGIN IMMEDIATE").await
+    }
+
+    fn explain(&self, failure: Failure) -> StoreError {
+        let error = match failure {
+            Failure::Store(error) => return error,
+            Failure::Sql(error) => error,
+        };
+        let database = error.as_database_error();
+        let code = database.and_then(|error| error.code()?.parse::<u32>().ok());
+        let cause = database.map_or_else(|| error.to_string(), |error| error.message().to_owned());
+        let message = format!("{}: {cause}", self.path.display());
+        match code.map(|extended| extended & 0xff) {
+            Some(SQLITE_CORRUPT | SQLITE_NOTADB) => StoreError::Corrupt(message),
+            _ => StoreError::Unavailable(message),
+        }
+    }
+}
+
+/// The schema's version and the latest revision. A later program may migrate the file at any time.
+async fn head(tx: &mut Transaction<'_, Sqlite>) -> Result<(i64, Revision), Failure> {
+    let (found, revision) = sqlx::query_as("SELECT schema_version, revision FROM reaper_head")
+        .fetch_one(&mut **tx)
+        .await?;
+    match MIGRATIONS.len() as i64 {
+        supported if found > supported => {
+            Err(Failure::Store(StoreError::Newer { found, supported }))
+        }
+        _ => Ok((found, Revision(revision))),
+    }
+}
+
+fn records(rows: Vec<Row>) -> Vec<Record> {
+    let record = |(key, revision, at, value)| Record {
+        key,
+        revision: Revision(revision),
+        written_at: Timestamp(at),
+        value,
+    };
+    rows.into_iter().map(record).collect()
+}
+
+#[async_trait]
+impl Store for SqliteStore {
+    async fn commit(&self, batch: &Batch) -> Result<Revision, StoreError> {
+        const STALE: &str = "SELECT count(*) FROM json_each(?) AS e WHERE e.value ->> 1 != coalesce(
+            (SELECT revision FROM reaper_records AS r WHERE r.key = e.value ->> 0 AND r.value IS NOT NULL), 0)";
+        const PUT: &str = "INSERT OR REPLACE INTO reaper_records
+            SELECT value ->> 0, value ->> 1, ?, ?, value ->> 2 FROM json_each(?)";
+        const ERASE: &str =
+            "DELETE FROM reaper_records WHERE key IN (SELECT value FROM json_each(?))";
+        fn list(items: &impl serde::Serialize) -> String {
+            serde_json::to_string(items).unwrap_or_default()
+        }
+        let (erased, put): (Vec<_>, Vec<_>) = batch
+            .writes
+            .iter()
+            .partition(|write| write.shelf == Shelf::Archive && write.value.is_none());
+        let put: Vec<_> = put
+            .iter()
+            .map(|write| (&write.key, write.shelf == Shelf::Live, &write.value))
+            .collect();
+        self.run(async {
+            let mut tx = self.write().await?;
+            let revision = head(&mut tx).await?.1.0 + 1;
+            if sqlx::query_scalar::<_, i64>(STALE)
+                .bind(list(&batch.expect))
+                .fetch_one(&mut *tx)
+                .await?
+                > 0
+            {
+                return Err(Failure::Store(StoreError::Conflict));
+            }
+            sqlx::query(PUT)
+                .bind(revision)
+                .bind(SystemClock.now().0)
+                .bind(list(&put))
+                .execute(&mut *tx)
+                .await?;
+            if !erased.is_empty() {
+                let keys: Vec<_> = erased.iter().map(|write| &write.key).collect();
+                sqlx::query(ERASE).bind(list(&keys)).execute(&mut *tx).await?;
+            }
+            sqlx::query("UPDATE reaper_head SET revision = ?")
+                .bind(revision)
+                .execute(&mut *tx)
+                .await?;
+            tx.commit().await?;
+            Ok(Revision(revision))
+        })
+        .await
+    }
+
+    async fn changes(&self, since: Revision) -> Result<Changes, StoreError> {
+        const PRESENT: &str = "SELECT key, revision, written_at, value FROM reaper_records
+            WHERE revision > ? AND live AND value IS NOT NULL ORDER BY revision, key";
+        const NEWER: &str = "SELECT key, revision, written_at, value FROM reaper_records
+            WHERE revision > ? ORDER BY revision, key";
+        self.run(async {
+            let mut tx = self.pool.begin().await?;
+            let (_, revision) = head(&mut tx).await?;
+            let query =
+                sqlx::query_as(if since == Revision::NONE { PRESENT } else { NEWER }).bind(since.0);
+            let records = records(query.fetch_all(&mut *tx).await?);
+            tx.commit().await?;
+            Ok(Changes { revision, now: SystemClock.now(), records })
+        })
+        .await
+    }
+
+    async fn scan(&self, prefix: &str) -> Result<Vec<Record>, StoreError> {
+        const UNDER: &str = "SELECT key, revision, written_at, value FROM reaper_records
+            WHERE key >= ?1 AND key < ?1 || char(127) AND value IS NOT NULL ORDER BY key";
+        self.run(async {
+            Ok(records(sqlx::query_as(UNDER).bind(prefix).fetch_all(&self.pool).await?))
+        })
+        .await
+    }
+}
