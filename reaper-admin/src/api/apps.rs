@@ -1,0 +1,121 @@
+use axum::{
+    Json,
+    extract::Query,
+    http::StatusCode,
+    response::{IntoResponse, Response},
+};
+use reaper_core::{
+    AppId, Transition,
+    admin::{App, AppSavings, Readiness},
+    read,
+};
+use serde::{Deserialize, Serialize};
+use utoipa::IntoParams;
+
+use super::{Answer, Id};
+use crate::{auth::Person, error::ApiError};
+
+/// Every app that the reaper manages
+#[utoipa::path(get, path = "/apps", operation_id = "list_apps", responses((status = OK, body = Vec<App>)))]
+pub async fn list(Person(admin): Person) -> Answer<Vec<App>> {
+    Ok(Json(admin.apps()?))
+}
+
+/// One app
+#[utoipa::path(get, path = "/apps/{id}", operation_id = "get_app", responses((status = OK, body = App)))]
+pub async fn one(Person(admin): Person, Id(id): Id<AppId>) -> Answer<App> {
+    Ok(Json(admin.app(&id)?))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Paging {
+    #[param(minimum = 1, default = 1)]
+    page: Option<u32>,
+    #[param(minimum = 1, maximum = 500, default = 20)]
+    page_size: Option<u32>,
+}
+
+/// An app's transitions, latest first
+#[utoipa::path(get, path = "/apps/{id}/history", params(Paging), responses((status = OK, body = Vec<Transition>)))]
+pub async fn history(
+    Person(admin): Person,
+    Id(id): Id<AppId>,
+    Query(paging): Query<Paging>,
+) -> Answer<Vec<Transition>> {
+    Ok(Json(admin.history(&id, paging.page.unwrap_or(1), paging.page_size.unwrap_or(20)).await?))
+}
+
+/// An app's cost and savings
+#[utoipa::path(get, path = "/apps/{id}/savings", operation_id = "app_savings", responses((status = OK, body = AppSavings)))]
+pub async fn savings(Person(admin): Person, Id(id): Id<AppId>) -> Answer<AppSavings> {
+    Ok(Json(admin.app_savings(&id)?))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+pub struct Waking {
+    /// Also forbids a stop for this long: seconds, or text such as `2h`. `0` ends that.
+    #[serde(rename = "for")]
+    keep_up: Option<String>,
+    /// Answers only once the app is up, in error, or late.
+    wait: Option<bool>,
+}
+
+#[derive(Serialize)]
+struct NotUp {
+    error: &'static str,
+    #[serde(flatten)]
+    app: App,
+}
+
+/// Wake an app, and those that it needs
+#[utoipa::path(post, path = "/apps/{id}/_wake", params(Waking), responses(
+    (status = OK, body = App),
+    (status = GATEWAY_TIMEOUT, body = ApiError, description = "With `wait`: the fail timeout has passed"),
+))]
+pub async fn wake(
+    Person(admin): Person,
+    Id(id): Id<AppId>,
+    Query(waking): Query<Waking>,
+) -> Result<Response, ApiError> {
+    let app = match waking.keep_up {
+        Some(span) => {
+            admin
+                .keep_up(&id, read::duration(&span.into()).map_err(|bad| bad.within("for"))?)
+                .await?
+        }
+        None => admin.wake(&id).await?,
+    };
+    if waking.wait != Some(true) {
+        return Ok(Json(app).into_response());
+    }
+    let (readiness, app) = (admin.readiness(&id).await?, admin.app(&id)?);
+    let (status, error) = match readiness {
+        Readiness::Up => return Ok(Json(app).into_response()),
+        Readiness::Failed => {
+            (StatusCode::SERVICE_UNAVAILABLE, "the application could not be started")
+        }
+        Readiness::Late => (StatusCode::GATEWAY_TIMEOUT, "the application did not wake up in time"),
+    };
+    Ok((status, Json(NotUp { error, app })).into_response())
+}
+
+/// Stop an app now, whatever its traffic
+#[utoipa::path(post, path = "/apps/{id}/_reap", responses((status = OK, body = App)))]
+pub async fn reap(Person(admin): Person, Id(id): Id<AppId>) -> Answer<App> {
+    Ok(Json(admin.reap(&id).await?))
+}
+
+/// Read an app's state from the cloud again
+#[utoipa::path(post, path = "/apps/{id}/_reset", responses((status = OK, body = App)))]
+pub async fn reset(Person(admin): Person, Id(id): Id<AppId>) -> Answer<App> {
+    Ok(Json(admin.reset(&id).await?))
+}
+
+/// Wake every app that sleeps (super admin)
+#[utoipa::path(post, path = "/_wake_all", responses((status = OK, body = Vec<App>)))]
+pub async fn wake_all(Person(admin): Person) -> Answer<Vec<App>> {
+    Ok(Json(admin.wake_all().await?))
+}

@@ -1,0 +1,88 @@
+use axum::{Json, body::Bytes, extract::Path};
+use reaper_core::{
+    RouteId, Settings,
+    admin::{CloudApp, Detected, RouteDetail},
+};
+use serde::Deserialize;
+use serde_json::Value;
+use utoipa::ToSchema;
+
+use super::{Answer, Id, openapi::schema, parse};
+use crate::auth::Person;
+
+/// Every route
+#[utoipa::path(get, path = "/routes", operation_id = "list_routes", responses((status = OK, body = Vec<schema::RouteDetail>)))]
+pub async fn list(Person(admin): Person) -> Answer<Vec<RouteDetail>> {
+    Ok(Json(admin.routes()?))
+}
+
+/// One route
+#[utoipa::path(get, path = "/routes/{id}", operation_id = "get_route", responses((status = OK, body = schema::RouteDetail)))]
+pub async fn one(Person(admin): Person, Id(id): Id<RouteId>) -> Answer<RouteDetail> {
+    Ok(Json(admin.route(&id)?))
+}
+
+/// Create or replace a stored route (super admin)
+#[utoipa::path(put, path = "/routes/{id}", operation_id = "put_route", request_body = schema::Route,
+    responses((status = OK, body = schema::RouteDetail)))]
+pub async fn put(
+    Person(admin): Person,
+    Path(mut path): Path<Vec<(String, String)>>,
+    body: Bytes,
+) -> Answer<RouteDetail> {
+    admin.caller().require_super_admin()?;
+    let id = path
+        .pop()
+        .unwrap_or_default()
+        .1
+        .parse()
+        .map_err(|bad: reaper_core::Invalid| bad.within("id"))?;
+    Ok(Json(admin.put_route(&admin.read_route(&id, parse(&body)?)?).await?))
+}
+
+/// Delete a stored route, and release its app (super admin)
+#[utoipa::path(delete, path = "/routes/{id}", operation_id = "delete_route", responses((status = OK, body = schema::RouteDetail)))]
+pub async fn delete(Person(admin): Person, Id(id): Id<RouteId>) -> Answer<RouteDetail> {
+    Ok(Json(admin.delete_route(&id).await?))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Edit {
+    /// By default, true.
+    enabled: Option<bool>,
+    /// Replaces all the settings. Without it they are kept.
+    #[schema(value_type = Option<schema::Settings>)]
+    config: Option<Value>,
+    /// Ignored, so that a plugin slot can be sent as it is.
+    #[serde(rename = "plugin")]
+    _plugin: Option<String>,
+}
+
+/// Turn the reaper on or off on a route, or change its settings
+#[utoipa::path(put, path = "/routes/{id}/reaper", request_body = Edit, responses((status = OK, body = schema::RouteDetail)))]
+pub async fn edit(Person(admin): Person, Id(id): Id<RouteId>, body: Bytes) -> Answer<RouteDetail> {
+    let edit: Edit = parse(&body)?;
+    let config =
+        edit.config.map(|config| Settings::from_json(&config, &admin.defaults())).transpose();
+    let config = config.map_err(|bad| bad.within("config").in_route(&id))?;
+    Ok(Json(admin.edit(&id, edit.enabled.unwrap_or(true), config).await?))
+}
+
+/// Drop a route's edit
+#[utoipa::path(delete, path = "/routes/{id}/reaper", responses((status = OK, body = schema::RouteDetail)))]
+pub async fn revert(Person(admin): Person, Id(id): Id<RouteId>) -> Answer<RouteDetail> {
+    Ok(Json(admin.revert(&id).await?))
+}
+
+/// Find the app behind a route
+#[utoipa::path(post, path = "/routes/{id}/_detect", responses((status = OK, body = Detected)))]
+pub async fn detect(Person(admin): Person, Id(id): Id<RouteId>) -> Answer<Detected> {
+    Ok(Json(admin.detect(&id).await?))
+}
+
+/// Every app that the token sees (super admin)
+#[utoipa::path(get, path = "/cloud/apps", responses((status = OK, body = Vec<CloudApp>)))]
+pub async fn cloud_apps(Person(admin): Person) -> Answer<Vec<CloudApp>> {
+    Ok(Json(admin.cloud_apps().await?))
+}

@@ -1,0 +1,260 @@
+//! A route's page: is it up, why, who woke it, and what has it saved.
+
+use std::time::Duration;
+
+use axum::{extract::RawQuery, response::Response};
+use maud::{Markup, html};
+use reaper_core::{
+    RouteId, Status, Transition, Visitor,
+    admin::{Access, App, AppSavings, Origin, RouteDetail},
+};
+
+use super::{
+    charts,
+    draft::{Draft, Fields},
+    form,
+    layout::{Page, badge, confirmed},
+    words,
+};
+use crate::{api::Id, error::ApiError};
+
+const HISTORY_SHOWN: usize = 12;
+const KEEP_UP_CHOICES: [(&str, &str); 5] =
+    [("1h", "1 hour"), ("2h", "2 hours"), ("8h", "8 hours"), ("1d", "1 day"), ("7d", "1 week")];
+
+/// What the page has to say about the request that led to it.
+#[derive(Default)]
+pub struct Feedback {
+    pub saved: bool,
+    pub refusal: Option<String>,
+    /// The form as it was sent, if it was not saved.
+    pub draft: Option<Draft>,
+}
+
+pub async fn show(
+    page: Page,
+    id: Result<Id<RouteId>, ApiError>,
+    RawQuery(query): RawQuery,
+) -> Response {
+    let saved = !Fields::parse(query.unwrap_or_default().as_bytes()).one("saved").is_empty();
+    page.respond(
+        async { render(&page, &id?.0, Feedback { saved, ..Feedback::default() }).await }.await,
+    )
+}
+
+pub async fn render(page: &Page, id: &RouteId, feedback: Feedback) -> Result<Markup, ApiError> {
+    let detail = page.admin.route(id)?;
+    let route = &detail.route;
+    let view = View {
+        page,
+        detail: &detail,
+        writes: page.admin.caller().may(Access::Write, route),
+        url: page.route_url(id),
+    };
+    let app = route.managed_app().and_then(|(app, _)| page.admin.app(&app).ok());
+    let savings = detail.app_id.as_ref().and_then(|app| page.admin.app_savings(app).ok());
+    let history = match &savings {
+        // With the store out of reach, the rest of the page is still worth showing.
+        Some(savings) => page.admin.history(&savings.app_id, 1, 500).await.unwrap_or_default(),
+        None => Vec::new(),
+    };
+    let draft = feedback.draft.unwrap_or_else(|| Draft::of(route, &page.admin.defaults()));
+    let content = html! {
+        div #head.heading data-live {
+            div {
+                a.soft href=(page.home()) { "← Routes" }
+                h1 { (route.name) " " @match &app { Some(app) => (badge(app.status)), None => span.badge.unknown { "Reaper off" } } }
+            }
+            @if let Some(app) = app.as_ref().filter(|_| view.writes) { (view.actions(app)) }
+        }
+        @if let Some(refusal) = &feedback.refusal { p.banner.bad role="alert" { "Nothing was done: " (refusal) "." } }
+        @if feedback.saved { p.banner.good role="status" { "The settings are saved, and apply on every node." } }
+        div #state.columns data-live {
+            section.card { (view.state(app.as_ref())) }
+            @if let Some(savings) = savings.as_ref().filter(|savings| savings.enabled) { section.card { (view.savings(savings)) } }
+        }
+        div #history data-live { @if !history.is_empty() { section.card { (view.history(&history)) } } }
+        (form::render(page, &detail, &draft, view.writes))
+    };
+    Ok(page.frame(&route.name, Some(&view.url), content))
+}
+
+struct View<'a> {
+    page: &'a Page,
+    detail: &'a RouteDetail,
+    writes: bool,
+    url: String,
+}
+
+impl View<'_> {
+    fn action(&self, name: &str, controls: Markup) -> Markup {
+        html! { form.inline method="post" action={ (self.url) "/act" } { input type="hidden" name="do" value=(name); (controls) } }
+    }
+
+    fn actions(&self, app: &App) -> Markup {
+        html! {
+            div.actions {
+                @if matches!(app.status, Status::Down | Status::WaitingForShutdown) {
+                    (self.action("wake", html! { button #wake.primary { "Wake up" } }))
+                }
+                @if app.status != Status::Error {
+                    (self.action("keep_up", html! {
+                        button #keep-up { "Keep up for" }
+                        select #keep-up-for name="for" aria-label="How long to keep it up" {
+                            @for (value, label) in KEEP_UP_CHOICES { option value=(value) { (label) } }
+                        }
+                    }))
+                }
+                @if app.status == Status::Up {
+                    (confirmed("Put to sleep now", "Stop the app now? Requests that are open will be cut.",
+                        self.action("reap", html! { button #reap.danger { "Yes, stop it" } })))
+                }
+                (self.action("reset", html! {
+                    button #reset.primary[app.status == Status::Error] title="Read its state from the cloud again" { "Reset" }
+                }))
+            }
+        }
+    }
+
+    fn state(&self, app: Option<&App>) -> Markup {
+        let (page, route) = (self.page, &self.detail.route);
+        html! {
+            @match app {
+                Some(app) => (self.headline(app)),
+                None => {
+                    h2 { "The reaper leaves this route alone" }
+                    p.soft { @if self.writes { "Enable it below, and its app sleeps when nobody uses it." } @else { "Someone who may write this route can enable it." } }
+                }
+            }
+            dl.facts {
+                @if let Some(app) = app { (self.app_facts(app)) }
+                @if !route.domains.is_empty() { dt { "Domains" } dd { @for domain in &route.domains { div { (domain) } } } }
+                @if !route.targets.is_empty() { dt { "Targets" } dd { @for target in &route.targets { div { (target) } } } }
+                dt { "Teams" } dd { (route.teams.join(", ")) span.soft { " in tenant " (route.tenant) } }
+                @match (self.detail.origin, &self.detail.edit) {
+                    (Origin::Stored, _) => { dt { "Settings" } dd { "Stored through the API" } }
+                    (_, Some(edit)) => {
+                        dt { "Settings" }
+                        dd {
+                            "An edit by " (edit.by) ", " (page.time(edit.at)) ", overrides the declared ones. "
+                            @if self.writes { (self.action("revert", html! { button #revert.link { "Revert" } })) }
+                        }
+                    }
+                    _ => {}
+                }
+            }
+        }
+    }
+
+    fn headline(&self, app: &App) -> Markup {
+        let page = self.page;
+        let lasted = words::span(page.now.since(app.last_status_update));
+        html! {
+            h2 {
+                @if app.status == Status::Error { "In error" } @else { (words::status(app.status)) } " for " (lasted)
+                @if let Some(at) = app.reap_at.filter(|&at| at > page.now + Duration::from_secs(1)) { ", sleeps " (page.time(at)) }
+            }
+            p.soft {
+                @match app.stays_up_because {
+                    Some(reason) => { "It stays up because " (reason) "." }
+                    None => (words::sentence(&app.cause)),
+                }
+                @if app.status == Status::Error { " Look at its deployments in the cloud's console; then deploy it again, or reset it here." }
+            }
+        }
+    }
+
+    fn app_facts(&self, app: &App) -> Markup {
+        let page = self.page;
+        let others: Vec<_> = app.routes.iter().filter(|&id| *id != self.detail.route.id).collect();
+        let bypassing = page.admin.bypassing_domains(&app.app_id).unwrap_or_default();
+        html! {
+            @if let Some(until) = app.keep_up_until {
+                dt { "Kept up" }
+                dd { "ends " (page.time(until)) " " @if self.writes { (self.action("end_keep_up", html! { button.link { "End now" } })) } }
+            }
+            @if let Some(visitor) = &app.woken_by { dt { "Woken by" } dd { (self.visitor(visitor)) } }
+            dt { "Last access" }
+            dd {
+                @match app.last_access { Some(at) => (page.time(at)), None => "none yet" }
+                @if app.in_flight + app.held > 0 { span.soft { " · " (app.in_flight) " open, " (app.held) " held" } }
+                @if let Some(visitor) = app.last_visitor.as_ref().filter(|&visitor| Some(visitor) != app.woken_by.as_ref()) {
+                    div { (self.visitor(visitor)) }
+                }
+            }
+            dt { "App" }
+            dd {
+                @if let Some(name) = &app.name { (name) }
+                @if let Some(ms) = app.usual_boot_ms { span.soft { " · starts in about " (words::span(Duration::from_millis(ms))) } }
+                div { code { (app.app_id) } }
+            }
+            @if !others.is_empty() { dt { "Shared with" } dd { @for id in others { div { a href=(page.route_url(id)) { (id) } } } } }
+            @if !bypassing.is_empty() {
+                dt { "Other domains" }
+                dd { @for domain in bypassing { div { (domain) } } span.soft { "The reaper cannot see traffic that goes straight to these." } }
+            }
+        }
+    }
+
+    fn visitor(&self, visitor: &Visitor) -> Markup {
+        html! {
+            (visitor.method) " on " (visitor.route) " from "
+            @match visitor.user_agent.as_deref().filter(|agent| !agent.is_empty()) {
+                Some(agent) => {
+                    code { (agent) } " "
+                    @if self.writes && visitor.route == self.detail.route.id {
+                        (self.action("ignore", html! {
+                            button.link name="user_agent" value=(agent) title="Add a filter, so that it neither wakes the app nor keeps it up" { "Treat as monitoring" }
+                        }))
+                    }
+                }
+                None => "a client with no user agent",
+            }
+        }
+    }
+
+    fn savings(&self, savings: &AppSavings) -> Markup {
+        let page = self.page;
+        let hourly = |amount| words::hourly(amount, &savings.currency);
+        html! {
+            dl.figures {
+                (page.figure("Saved in all", savings.total))
+                (page.figure("Today", savings.today))
+                (page.figure("This month", savings.this_month))
+                div { dt { "Slept" } dd { (format!("{:.1}", savings.slept_hours)) " h" } }
+            }
+            p.soft {
+                @match &savings.cost {
+                    Some(cost) => {
+                        (cost.min_instances) " × " (cost.min_flavor) " in " (cost.zone) " costs " (hourly(cost.hourly_min))
+                        @if let Some(most) = cost.hourly_max.filter(|&most| most > cost.hourly_min) {
+                            ", and up to " (hourly(most)) " as " (cost.max_instances) " × " (cost.max_flavor)
+                        }
+                        "."
+                    }
+                    None => "Its price is not known, so only its hours of sleep are counted.",
+                }
+            }
+            (charts::bars(page, "Last 30 days", savings.last_30_days.iter().map(|day| (day.date.as_str(), day.saved))))
+        }
+    }
+
+    fn history(&self, history: &[Transition]) -> Markup {
+        let rows = |transitions: &[Transition]| {
+            html! {
+                table.history { tbody {
+                    @for transition in transitions {
+                        tr { td.soft { (self.page.time(transition.at)) } td { (badge(transition.to)) } td { (transition.cause) } }
+                    }
+                } }
+            }
+        };
+        let (recent, older) = history.split_at(history.len().min(HISTORY_SHOWN));
+        html! {
+            h2 { "History" }
+            (charts::week(self.page, history))
+            (rows(recent))
+            @if !older.is_empty() { details { summary { (older.len()) " earlier" } (rows(older)) } }
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! Values as people say them.
+
+use std::time::Duration;
+
+use reaper_core::{Currency, Status, Timestamp};
+
+pub fn status(status: Status) -> &'static str {
+    match status {
+        Status::WaitingForInit => "Checking",
+        Status::Up => "Up",
+        Status::WaitingForShutdown => "Stopping",
+        Status::Down => "Asleep",
+        Status::WaitingForUp => "Waking",
+        Status::Error => "Error",
+    }
+}
+
+pub fn span(span: Duration) -> String {
+    match (span.as_millis() + 500) / 1000 {
+        seconds @ ..90 => format!("{seconds} s"),
+        seconds @ 90..5400 => format!("{} min", (seconds + 30) / 60),
+        seconds @ 5400..172_800 => format!("{} h", (seconds + 1800) / 3600),
+        seconds => format!("{} days", (seconds + 43_200) / 86_400),
+    }
+}
+
+pub fn relative(at: Timestamp, now: Timestamp) -> String {
+    match at.0 - now.0 {
+        -2000..500 => "just now".to_owned(),
+        ..-2000 => format!("{} ago", span(now.since(at))),
+        _ => format!("in {}", span(at.since(now))),
+    }
+}
+
+pub fn money(amount: f64, currency: &Currency) -> String {
+    let decimals = if amount > 0.0 && amount < 0.01 { 4 } else { 2 };
+    with_currency(format!("{amount:.decimals$}"), currency)
+}
+
+pub fn hourly(amount: f64, currency: &Currency) -> String {
+    with_currency(format!("{amount:.4}"), currency) + "/h"
+}
+
+fn with_currency(amount: String, currency: &Currency) -> String {
+    match currency.to_string().as_str() {
+        "EUR" => format!("€{amount}"),
+        "USD" => format!("${amount}"),
+        code => format!("{amount} {code}"),
+    }
+}
+
+/// With a capital and a full stop.
+pub fn sentence(text: &str) -> String {
+    let mut letters = text.trim_end_matches('.').chars();
+    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).chain(['.']).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn times_read_as_people_say_them() {
+        let said = [-1, -45, 720, -7200, 259_200]
+            .map(|seconds| relative(Timestamp(seconds * 1000), Timestamp(0)));
+        assert_eq!(said, ["just now", "45 s ago", "in 12 min", "2 h ago", "in 3 days"]);
+    }
+}
