@@ -1,0 +1,97 @@
+//! A reverse proxy with the reaper built in.
+
+mod admin;
+mod config;
+mod init;
+mod proxy;
+mod reload;
+mod run;
+mod server;
+mod webhooks;
+
+use std::{
+    io::IsTerminal,
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
+
+use clap::Parser;
+use tracing_subscriber::EnvFilter;
+
+use self::config::Config;
+
+#[derive(Parser)]
+#[command(version, about)]
+enum Command {
+    /// Serve, and reload the routes when the file changes or on SIGHUP
+    Run {
+        /// A .toml or .json file
+        #[arg(long, value_name = "FILE")]
+        config: PathBuf,
+    },
+    /// Read a file, with no network, and say what is wrong with it
+    Check {
+        /// A .toml or .json file
+        #[arg(long, value_name = "FILE")]
+        config: PathBuf,
+    },
+    /// Print a starter file, in dry-run, for the apps that CLEVER_CLOUD_API_TOKEN can see
+    Init,
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    let filter =
+        EnvFilter::builder().with_default_directive(tracing::Level::INFO.into()).from_env_lossy();
+    tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_ansi(std::io::stderr().is_terminal())
+        .with_writer(std::io::stderr)
+        .init();
+    let result = match Command::parse() {
+        Command::Run { config } => run::run(&config).await,
+        Command::Check { config } => check(&config),
+        Command::Init => init::starter_file().await.map(|file| print!("{file}")),
+    };
+    result.map_or_else(
+        |error| {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
+
+fn check(path: &Path) -> anyhow::Result<()> {
+    let (config, routes) = Config::load(path)?;
+    for route in &routes.list {
+        match route.managed_app() {
+            Some((app, settings)) => {
+                println!("{}: manages {app} with {}", route.id, summary(settings))
+            }
+            None => println!(
+                "{}: left alone{}",
+                route.id,
+                config::why_left_alone(route).unwrap_or_default()
+            ),
+        }
+    }
+    println!(
+        "ok: {} routes{}",
+        routes.list.len(),
+        if config.options.dry_run { ", in dry-run" } else { "" }
+    );
+    Ok(())
+}
+
+/// The settings that differ from the built-in defaults, as they were understood.
+fn summary(settings: &reaper_core::Settings) -> serde_json::Value {
+    let (mut given, usual) =
+        (serde_json::json!(settings), serde_json::json!(reaper_core::Settings::default()));
+    given["waiting_page"] =
+        settings.waiting_page.as_ref().map(|page| format!("{} bytes", page.len())).into();
+    if let Some(fields) = given.as_object_mut() {
+        fields.retain(|key, value| key != "app_id" && usual[key] != *value);
+    }
+    given
+}

@@ -1,0 +1,155 @@
+//! Accepting connections, within limits, until told to stop.
+
+use std::{
+    convert::Infallible,
+    error::Error,
+    net::SocketAddr,
+    pin::pin,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use anyhow::Context;
+use bytes::Bytes;
+use http::{Request, Response};
+use http_body::Body;
+use hyper::{
+    body::Incoming,
+    service::{Service, service_fn},
+};
+use hyper_util::{
+    rt::{TokioExecutor, TokioIo, TokioTimer},
+    server::conn::auto::Builder,
+};
+use socket2::{SockRef, TcpKeepalive};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio_io_timeout::TimeoutWriter;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+const FIRST_HEAD_TIMEOUT: Duration = Duration::from_secs(10);
+/// Also how long an idle connection is kept.
+const NEXT_HEAD_TIMEOUT: Duration = Duration::from_secs(75);
+const MAX_HEAD_SIZE: u32 = 64 * 1024;
+/// Finds peers that vanish in the middle of a quiet stream.
+pub const KEEPALIVE: Duration = Duration::from_secs(60);
+
+pub fn bind(address: SocketAddr) -> anyhow::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket
+        .bind(address)
+        .and_then(|()| socket.listen(8192))
+        .with_context(|| format!("cannot listen on {address}"))
+}
+
+#[derive(Clone)]
+pub struct Servers {
+    http: Arc<Builder<TokioExecutor>>,
+    stall_timeout: Duration,
+    closing: CancellationToken,
+    tasks: TaskTracker,
+}
+
+impl Servers {
+    pub fn new(stall_timeout: Duration) -> Self {
+        let mut http = Builder::new(TokioExecutor::new());
+        http.http1()
+            .timer(TokioTimer::new())
+            .header_read_timeout(NEXT_HEAD_TIMEOUT)
+            .max_buf_size(MAX_HEAD_SIZE as usize);
+        http.http2()
+            .timer(TokioTimer::new())
+            .keep_alive_interval(KEEPALIVE)
+            .max_header_list_size(MAX_HEAD_SIZE);
+        Self {
+            http: Arc::new(http),
+            stall_timeout,
+            closing: CancellationToken::new(),
+            tasks: TaskTracker::new(),
+        }
+    }
+
+    /// For work that outlives its request, and that a shutdown should wait for.
+    pub fn tasks(&self) -> TaskTracker {
+        self.tasks.clone()
+    }
+
+    /// Stops accepting, and waits for what is open to finish.
+    pub async fn close(&self) {
+        self.closing.cancel();
+        self.tasks.close();
+        self.tasks.wait().await;
+    }
+
+    pub fn serve<S, B>(
+        &self,
+        listener: TcpListener,
+        service_for: impl Fn(SocketAddr) -> S + Send + 'static,
+    ) where
+        S: Service<
+                Request<Incoming>,
+                Response = Response<B>,
+                Error = Infallible,
+                Future: Send + 'static,
+            > + Send
+            + Sync
+            + 'static,
+        B: Body<Data = Bytes, Error: Into<Box<dyn Error + Send + Sync>>> + Send + 'static,
+    {
+        let this = self.clone();
+        self.tasks.spawn(async move {
+            while let Some(accepted) = this.closing.run_until_cancelled(listener.accept()).await {
+                match accepted {
+                    Ok((stream, peer)) => {
+                        _ = this.tasks.spawn(this.clone().converse(stream, service_for(peer)))
+                    }
+                    Err(error) => {
+                        tracing::error!(%error, "cannot accept a connection");
+                        tokio::time::sleep(Duration::from_millis(100)).await;
+                    }
+                }
+            }
+        });
+    }
+
+    async fn converse<S, B>(self, stream: TcpStream, service: S)
+    where
+        S: Service<
+                Request<Incoming>,
+                Response = Response<B>,
+                Error = Infallible,
+                Future: Send + 'static,
+            >,
+        B: Body<Data = Bytes, Error: Into<Box<dyn Error + Send + Sync>>> + Send + 'static,
+    {
+        _ = stream.set_nodelay(true);
+        _ = SockRef::from(&stream).set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE));
+        // A peer that stops reading would otherwise keep its app awake for ever.
+        let mut stream = TimeoutWriter::new(stream);
+        stream.set_timeout(Some(self.stall_timeout));
+        let has_asked = AtomicBool::new(false);
+        let service = service_fn(|request| {
+            has_asked.store(true, Relaxed);
+            service.call(request)
+        });
+        let mut connection =
+            pin!(self.http.serve_connection_with_upgrades(TokioIo::new(Box::pin(stream)), service));
+        let closing = self.closing.child_token();
+        let is_mute = async {
+            tokio::time::sleep(FIRST_HEAD_TIMEOUT).await;
+            !has_asked.load(Relaxed)
+        };
+        tokio::select! {
+            biased;
+            _ = connection.as_mut() => {}
+            true = is_mute => {}
+            () = closing.cancelled() => {
+                connection.as_mut().graceful_shutdown();
+                _ = connection.await;
+            }
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! Posting alerts and transitions. Each hook has its own queue, which never holds the engine up.
+
+use std::time::Duration;
+
+use backon::{ExponentialBuilder, Retryable};
+use reaper_core::{Event, Reaper, admin::Caller};
+use reqwest::{Client, StatusCode, Url};
+use serde_json::{Value, json};
+use tokio::sync::mpsc;
+use tokio_util::task::TaskTracker;
+
+use crate::config::Config;
+
+const QUEUE_LENGTH: usize = 1000;
+const RETRIES: usize = 6;
+
+/// The tasks end once the reaper drains and their queues are empty.
+pub fn spawn(reaper: &Reaper, config: &Config) -> anyhow::Result<TaskTracker> {
+    let tasks = TaskTracker::new();
+    tasks.close();
+    let is_wanted = config.alert_webhook.is_some() || config.event_webhook.is_some();
+    let Some(admin) = reaper.admin(Caller::host()).ok().filter(|_| is_wanted) else {
+        return Ok(tasks);
+    };
+    let client = Client::builder().timeout(Duration::from_secs(10)).build()?;
+    let hook = |name, url: &Option<Url>| {
+        let (queue, waiting) = mpsc::channel(QUEUE_LENGTH);
+        tasks.spawn(deliver(name, client.clone(), url.clone()?, waiting));
+        Some(queue)
+    };
+    let (alerts, transitions) = (
+        hook("alert_webhook", &config.alert_webhook),
+        hook("event_webhook", &config.event_webhook),
+    );
+    let mut events = admin.events()?;
+    tasks.spawn(async move {
+        while let Some(event) = events.next().await {
+            let (queue, body) = match event {
+                Event::Alert(alert) => (&alerts, json!(alert)),
+                Event::Transition(change) if change.is_local => (&transitions, json!(change)),
+                Event::Transition(_) => continue,
+                Event::Missed(count) => {
+                    tracing::warn!(count, "some events came too fast for the webhooks");
+                    continue;
+                }
+            };
+            if queue.as_ref().is_some_and(|queue| queue.try_send(body).is_err()) {
+                tracing::warn!("a webhook is {QUEUE_LENGTH} posts behind; one is dropped");
+            }
+        }
+    });
+    Ok(tasks)
+}
+
+async fn deliver(name: &'static str, client: Client, url: Url, mut waiting: mpsc::Receiver<Value>) {
+    let may_pass = |error: &reqwest::Error| {
+        error.status().is_none_or(|status| {
+            status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS
+        })
+    };
+    while let Some(body) = waiting.recv().await {
+        let post =
+            || async { client.post(url.clone()).json(&body).send().await?.error_for_status() };
+        let pauses = ExponentialBuilder::new()
+            .with_max_times(RETRIES)
+            .with_max_delay(Duration::from_secs(30));
+        if let Err(error) = post.retry(pauses).when(may_pass).await {
+            // The address of a webhook is its secret.
+            tracing::error!(error = %error.without_url(), "a post to {name} is given up");
+        }
+    }
+}
