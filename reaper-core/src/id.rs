@@ -92,3 +92,10 @@ impl NodeId {
         Self(format!("node-{:016x}", fastrand::u64(..)).into())
     }
 }
+
+/// For a provider that only numbers its deployments.
+impl From<u64> for DeploymentId {
+    fn from(number: u64) -> Self {
+        Self(number.to_string().into())
+    }
+}

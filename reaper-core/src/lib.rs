@@ -31,6 +31,8 @@ mod route;
 mod rules;
 mod savings;
 mod signal;
+#[cfg(test)]
+mod testing;
 mod time;
 
 /// Readers for the values that people write in settings files.

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use http::{Response, request::Parts};
-use reaper_core::{LiveRoute, Reaper, Visit};
+use reaper_core::{Admission, LiveRoute, Reaper, Visit};
 
 use crate::reply;
 
@@ -36,17 +36,24 @@ impl Gate {
     /// A route that the reaper does not know is left alone.
     ///
     /// Drop the future if the caller leaves: that frees its place, and the wake goes on.
-    pub async fn pass(&self, route: &str, head: &Parts) -> Result<Visit, Box<Response<Bytes>>> {
-        let route = self.reaper.routes().get(route).cloned();
-        match route {
-            Some(route) => Self::pass_to(&route, head).await,
-            None => Ok(Visit::UNCOUNTED),
-        }
+    pub fn pass(&self, route: &str, head: &Parts) -> impl Future<Output = Verdict> + use<> {
+        let admission = self.reaper.routes().get(route).map(|route| admit(route, head));
+        conclude(admission.unwrap_or(Admission::Pass(Visit::UNCOUNTED)))
     }
 
     /// The same, for a host that has already looked the route up.
-    pub async fn pass_to(route: &LiveRoute, head: &Parts) -> Result<Visit, Box<Response<Bytes>>> {
-        let admission = route.admit(&head.method, &head.uri, &head.headers);
-        admission.wait().await.map_err(|reply| Box::new(reply::respond(&reply)))
+    pub fn pass_to(route: &LiveRoute, head: &Parts) -> impl Future<Output = Verdict> + use<> {
+        conclude(admit(route, head))
     }
+}
+
+/// A visit to keep while the request is forwarded, or the answer to send instead.
+pub type Verdict = Result<Visit, Box<Response<Bytes>>>;
+
+fn admit(route: &LiveRoute, head: &Parts) -> Admission {
+    route.admit(&head.method, &head.uri, &head.headers)
+}
+
+async fn conclude(admission: Admission) -> Verdict {
+    admission.wait().await.map_err(|reply| Box::new(reply::respond(&reply)))
 }

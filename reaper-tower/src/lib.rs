@@ -13,7 +13,7 @@ pub use reaper_core::Visit;
 pub use self::{
     body::ReaperBody,
     future::ResponseFuture,
-    gate::Gate,
+    gate::{Gate, Verdict},
     layer::{ReaperLayer, ReaperService},
     reply::Outcome,
 };

@@ -225,11 +225,11 @@ impl<'a> Look<'a> {
     }
 
     fn follow_stop(&mut self, trace: &Deployment, deployments: &[Deployment]) {
-        let newer = deployments
-            .iter()
-            .find(|newer| newer.action != Action::Other && newer.serial > trace.serial);
-        // Someone else's stop stands in for ours; someone else's start overtakes it.
-        let stop = newer.unwrap_or(trace);
+        // Someone else's start overtakes our stop; someone else's stop stands in for it.
+        let newer = |action| {
+            deployments.iter().find(|newer| newer.action == action && newer.serial > trace.serial)
+        };
+        let stop = newer(Action::Start).or(newer(Action::Stop)).unwrap_or(trace);
         self.fate = match (stop.action, stop.progress) {
             (Action::Start, _) => Some(Fate::Finished),
             (_, Progress::UnderWay) => return,

@@ -1,1 +1,295 @@
+use proptest::prelude::*;
 
+use super::*;
+use crate::{
+    Options, Timestamp,
+    catalogue::Policy,
+    cloud::{
+        Action::{self, Start, Stop},
+        Answer, CloudError,
+        Condition::{Running, Starting, Stopped, Unclear},
+        Deployment, Listing,
+        Progress::{self, Cancelled, Failed, Succeeded, UnderWay},
+    },
+    record::Wake,
+    testing::seeded,
+};
+
+const GRACE: u64 = 100;
+const FAIL_TIMEOUT: u64 = 500;
+const RUNNING: &[(Action, Progress)] = &[(Start, Succeeded)];
+const ASLEEP: &[(Action, Progress)] = &[(Start, Succeeded), (Stop, Succeeded)];
+
+/// One app, taken through its life a look at a time.
+#[derive(Clone, Debug)]
+struct Life {
+    record: AppRecord,
+    now: Timestamp,
+    policy: Policy,
+    usage: Usage,
+    brake: Option<Brake>,
+    managed: bool,
+    nodes_answered: bool,
+    commands: Vec<Action>,
+}
+
+impl Life {
+    fn new() -> Self {
+        let (grace_period, fail_timeout) =
+            (Duration::from_secs(GRACE), Duration::from_secs(FAIL_TIMEOUT));
+        Self {
+            record: AppRecord::default(),
+            now: Timestamp(1_000_000),
+            policy: Policy { grace_period, fail_timeout, ..Policy::default() },
+            usage: Usage::default(),
+            brake: None,
+            managed: true,
+            nodes_answered: true,
+            commands: Vec::new(),
+        }
+    }
+
+    fn up() -> Self {
+        Self::new().read(Running, RUNNING)
+    }
+
+    fn stopping() -> Self {
+        Self::up().after(GRACE).read(Running, RUNNING).after(0).outcome(Ok(()))
+    }
+
+    fn down() -> Self {
+        Self::stopping().read(Stopped, ASLEEP)
+    }
+
+    fn starting() -> Self {
+        Self::down().woken().read(Stopped, ASLEEP)
+    }
+
+    fn decide(&self, news: &News) -> Decision {
+        let Self { now, usage, brake, managed, nodes_answered, .. } = *self;
+        let (options, policy, release_at) =
+            (&Options::default(), &self.policy, (!managed).then_some(now));
+        let facts = Facts {
+            now,
+            options,
+            policy,
+            managed,
+            release_at,
+            usage,
+            brake,
+            embargo: None,
+            nodes_answered,
+            sending: false,
+        };
+        decide(&"app_1".parse().unwrap(), &self.record, &facts, news)
+    }
+
+    fn look(mut self, news: News) -> Self {
+        let decision = self.decide(&news);
+        self.record = decision.record;
+        self.commands.extend(decision.command);
+        self
+    }
+
+    fn by_hand(mut self, act: impl FnOnce(&mut Decision)) -> Self {
+        let mut decision = Decision::new(&"app_1".parse().unwrap(), &self.record, self.now);
+        act(&mut decision);
+        self.record = decision.record;
+        self
+    }
+
+    fn woken(self) -> Self {
+        self.by_hand(|decision| {
+            decision.wake(&Wake { cause: cause::REQUEST.to_owned(), visitor: None })
+        })
+    }
+
+    fn reset(self) -> Self {
+        self.by_hand(|decision| decision.reset("reset")).after(0)
+    }
+
+    fn with(mut self, change: impl FnOnce(&mut Self)) -> Self {
+        change(&mut self);
+        self
+    }
+
+    fn after(self, seconds: u64) -> Self {
+        self.with(|life| life.now = life.now + Duration::from_secs(seconds)).look(News::default())
+    }
+
+    /// `history` is oldest first.
+    fn reading(&self, condition: Condition, history: &[(Action, Progress)]) -> News {
+        let deployment = |(index, &(action, progress)): (usize, _)| {
+            let serial = index as u64 + 1;
+            Deployment { id: serial.into(), serial, action, progress, at: Timestamp(0) }
+        };
+        let (id, owner) = ("app_1".parse().unwrap(), "orga_1".parse().unwrap());
+        let app =
+            Some(Listing { id, owner, name: String::new(), condition, raw_state: String::new() });
+        let deployments = history.iter().enumerate().rev().map(deployment).collect();
+        News {
+            reading: Some(Reading::Found { asked_at: self.now, app, deployments }),
+            ..News::default()
+        }
+    }
+
+    fn read(self, condition: Condition, history: &[(Action, Progress)]) -> Self {
+        let news = self.reading(condition, history);
+        self.look(news)
+    }
+
+    fn then(
+        self,
+        condition: Condition,
+        past: &[(Action, Progress)],
+        newest: (Action, Progress),
+    ) -> Self {
+        self.read(condition, &[past, &[newest]].concat())
+    }
+
+    fn outcome(self, result: Result<(), CloudError>) -> Self {
+        let intent_at = self.record.action_at.unwrap_or_default();
+        self.look(News {
+            outcome: Some(Outcome { intent_at, result: result.map(|()| None) }),
+            ..News::default()
+        })
+    }
+
+    fn probed(self) -> Self {
+        let route = serde_json::json!({ "id": "r", "targets": ["http://app.test"] });
+        self.with(|life| life.policy.routes = vec![serde_json::from_value(route).unwrap()])
+    }
+
+    fn answer(self, answer: Answer) -> Self {
+        self.look(News { answer: Some(answer), ..News::default() })
+    }
+}
+
+#[test]
+fn each_row_of_the_table_of_states() {
+    use Status::*;
+    let unknown = || Err(CloudError::Unknown(String::new()));
+    let missing = || News { reading: Some(Reading::Missing), ..News::default() };
+    let booted = || Life::starting().probed().then(Running, ASLEEP, (Start, Succeeded));
+    let idle = || Life::up().after(GRACE);
+    let closing = || idle().with(|life| life.nodes_answered = false).read(Running, RUNNING);
+    let answered = |life: Life| life.with(|life| life.nodes_answered = true).after(0);
+    let released = |life: Life| life.with(|life| life.managed = false).after(0);
+    #[rustfmt::skip]
+    let cases: &[(&str, Life, Status, &[Action])] = &[
+        ("found running", Life::up(), Up, &[]),
+        ("found stopped", Life::new().read(Stopped, ASLEEP), Down, &[]),
+        ("found starting", Life::new().read(Starting, &[(Start, UnderWay)]), WaitingForUp, &[]),
+        ("found unclear", Life::new().read(Unclear, RUNNING), WaitingForInit, &[]),
+        ("not yet idle", Life::up().after(GRACE - 1).read(Running, RUNNING).after(0), Up, &[]),
+        ("idle", Life::stopping(), WaitingForShutdown, &[Stop]),
+        ("idle, but unread", idle().after(9).after(9), Up, &[]),
+        ("idle, but unclear", idle().read(Unclear, RUNNING).after(0), Up, &[]),
+        ("idle, but deploying", idle().then(Running, RUNNING, (Start, UnderWay)).after(0), Up, &[]),
+        ("idle, but its deployment failed", idle().then(Running, RUNNING, (Start, Failed)).after(0), Up, &[]),
+        ("the nodes answer in time", answered(closing().after(4)), WaitingForShutdown, &[Stop]),
+        ("the nodes answer late", answered(closing().after(5)), Up, &[]),
+        ("a node answers with a request", answered(closing().with(|life| life.usage.own.ongoing = true)), Up, &[]),
+        ("the switch is flipped while closing", answered(closing().with(|life| life.brake = Some(Brake::KillSwitch))), Up, &[]),
+        ("stopped by someone else", Life::up().read(Running, ASLEEP), Down, &[]),
+        ("a lagging state", Life::up().read(Stopped, RUNNING), Up, &[]),
+        ("redeployed with downtime", Life::up().then(Starting, RUNNING, (Start, UnderWay)), WaitingForUp, &[]),
+        ("the stop is refused", Life::stopping().outcome(Err(CloudError::RateLimited)), Up, &[Stop]),
+        ("the stop has no trace yet", Life::stopping().after(59).read(Running, RUNNING), WaitingForShutdown, &[Stop]),
+        ("the stop left no trace", Life::stopping().after(60).read(Running, RUNNING), Up, &[Stop]),
+        ("the stop has finished", Life::down(), Down, &[Stop]),
+        ("needed while stopping", Life::stopping().woken().read(Running, ASLEEP), WaitingForUp, &[Stop, Start]),
+        ("a lagging state while asleep", Life::down().read(Running, ASLEEP), Down, &[Stop]),
+        ("a lagging list while asleep", Life::down().read(Running, RUNNING), Down, &[Stop]),
+        ("started by someone else", Life::down().then(Stopped, ASLEEP, (Start, UnderWay)), WaitingForUp, &[Stop]),
+        ("woken just after someone else", Life::down().woken().then(Stopped, ASLEEP, (Start, UnderWay)), WaitingForUp, &[Stop]),
+        ("an unknown start waits", Life::starting().outcome(unknown()).after(59).read(Stopped, ASLEEP), WaitingForUp, &[Stop, Start]),
+        ("a lost start repeats", Life::starting().outcome(unknown()).after(60).read(Stopped, ASLEEP), WaitingForUp, &[Stop, Start, Start]),
+        ("a refused start backs off", Life::starting().outcome(Err(CloudError::RateLimited)).read(Stopped, ASLEEP), WaitingForUp, &[Stop, Start]),
+        ("deployed is not answering", booted().after(59).answer(Answer::Silent), WaitingForUp, &[Stop, Start]),
+        ("answering", booted().answer(Answer::Other), Up, &[Stop, Start]),
+        ("the cloud's word is enough in the end", booted().after(60), Up, &[Stop, Start]),
+        ("cancelled", Life::starting().then(Stopped, ASLEEP, (Start, Cancelled)), Down, &[Stop, Start]),
+        ("failed", Life::starting().then(Stopped, ASLEEP, (Start, Failed)).woken().after(0), Error, &[Stop, Start]),
+        ("never deployed", Life::starting().outcome(Err(CloudError::NeverDeployed)), Error, &[Stop, Start]),
+        ("late", Life::starting().after(FAIL_TIMEOUT), Error, &[Stop, Start]),
+        ("finished late", Life::starting().after(FAIL_TIMEOUT).then(Running, ASLEEP, (Start, Succeeded)), Up, &[Stop, Start]),
+        ("barred", Life::down().woken().read(Condition::Barred(String::new()), ASLEEP), Error, &[Stop]),
+        ("gone", Life::down().look(missing()), WaitingForInit, &[Stop]),
+        ("a reset keeps a pending stop", Life::stopping().reset(), WaitingForShutdown, &[Stop]),
+        ("a reset keeps a pending start", Life::starting().reset().read(Stopped, ASLEEP), WaitingForUp, &[Stop, Start]),
+        ("released asleep", released(Life::down()).read(Stopped, ASLEEP), WaitingForUp, &[Stop, Start]),
+        ("released in error", released(Life::down().woken().after(FAIL_TIMEOUT)).read(Stopped, ASLEEP), WaitingForUp, &[Stop, Start]),
+    ];
+    for (case, life, status, commands) in cases {
+        assert_eq!((life.record.status, &life.commands[..]), (*status, *commands), "{case}");
+    }
+}
+
+#[test]
+fn a_sleep_survives_a_reset_and_ends_at_the_date_of_someone_elses_start() {
+    let life = Life::down().after(50).reset().read(Stopped, ASLEEP).after(3600);
+    let since = life.record.sleep.as_ref().unwrap().since;
+    let mut news = life.reading(Stopped, &[ASLEEP, ASLEEP].concat());
+    if let Some(Reading::Found { deployments, .. }) = &mut news.reading {
+        deployments[1].at = since + Duration::from_secs(70);
+    }
+    let ended = life.decide(&news).ended_sleep.unwrap();
+    assert_eq!((ended.from, ended.to.since(ended.from).as_secs()), (since, 70));
+    assert_eq!(Life::stopping().read(Stopped, &[ASLEEP, ASLEEP].concat()).record.sleep, None);
+}
+
+#[derive(Clone, Debug)]
+enum Step {
+    Wait(u64),
+    Read(Condition),
+    Append(Action, Progress),
+    Outcome(Result<(), CloudError>),
+    Wake,
+    Reset,
+    Brake(bool),
+    Busy(bool),
+}
+
+fn step() -> impl Strategy<Value = Step> {
+    use prop::sample::select;
+    prop_oneof![
+        3 => select(vec![0, 1, 6, 61, GRACE, FAIL_TIMEOUT]).prop_map(Step::Wait),
+        4 => select(vec![Running, Running, Starting, Stopped, Unclear]).prop_map(Step::Read),
+        1 => (select(vec![Start, Stop]), select(vec![UnderWay, Succeeded, Succeeded, Failed, Cancelled])).prop_map(|(a, p)| Step::Append(a, p)),
+        1 => select(vec![Ok(()), Err(CloudError::RateLimited), Err(CloudError::Unknown(String::new()))]).prop_map(Step::Outcome),
+        1 => select(vec![Step::Wake, Step::Wake, Step::Reset, Step::Brake(true), Step::Brake(false), Step::Busy(true), Step::Busy(false)]),
+    ]
+}
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn whatever_the_cloud_says_commands_are_safe_and_looking_again_changes_nothing(steps in prop::collection::vec(step(), 0..60)) {
+        let (mut life, mut history) = (Life::up(), RUNNING.to_vec());
+        for step in steps {
+            let before = life.clone();
+            life = match step {
+                Step::Wait(seconds) => life.after(seconds),
+                Step::Read(condition) => life.read(condition, &history),
+                Step::Append(action, progress) => life.with(|_| history.push((action, progress))),
+                Step::Outcome(result) => life.outcome(result),
+                Step::Wake => life.woken(),
+                Step::Reset => life.reset(),
+                Step::Brake(on) => life.with(|life| life.brake = on.then_some(Brake::DryRun)),
+                Step::Busy(on) => life.with(|life| life.usage.own.ongoing = on),
+            };
+            if life.commands.len() > before.commands.len() {
+                prop_assert!(life.record.intent.is_some());
+                let may_stop = before.record.closing.is_some() && life.brake.is_none() && !life.usage.own.ongoing;
+                prop_assert!(life.commands.last() == Some(&Start) || may_stop);
+            }
+            let settled = life.clone().with(|life| life.nodes_answered = false).after(0);
+            let again = settled.decide(&News::default());
+            prop_assert_eq!((&again.record, again.command), (&settled.record, None));
+            let is_waiting = matches!(again.record.status, Status::WaitingForUp | Status::WaitingForShutdown);
+            prop_assert!(again.next.is_none_or(|next| next > life.now) && (again.next.is_some() || !is_waiting));
+        }
+    }
+}
