@@ -2,7 +2,7 @@
 
 mod migrate;
 
-use std::{fmt, time::Duration};
+use std::{fmt, sync::LazyLock, time::Duration};
 
 use async_trait::async_trait;
 use reaper_core::{
@@ -23,7 +23,8 @@ const RELISTEN_PAUSE: Duration = Duration::from_secs(2);
 
 /// A store in a PostgreSQL database, which several leaders can share.
 pub struct PostgresStore {
-    pool: PgPool,
+    /// Made on first use, because that takes a runtime.
+    pool: LazyLock<PgPool, Box<dyn FnOnce() -> PgPool + Send>>,
     migrated: OnceCell<()>,
     /// `None` when `LISTEN` is turned off.
     listening: Option<Mutex<Option<PgListener>>>,
@@ -31,24 +32,32 @@ pub struct PostgresStore {
 
 impl PostgresStore {
     /// A store in the database at `url`, which is reached and migrated when it is first used.
-    /// Call it inside a tokio runtime.
     pub fn new(url: &str) -> Result<Self, StoreError> {
         // The parser's own message could quote the password.
         let unreadable =
             |_| StoreError::Unavailable("the PostgreSQL address cannot be read".to_owned());
         let options: PgConnectOptions = url.parse().map_err(unreadable)?;
-        let pool = PgPoolOptions::new()
-            .max_connections(CONNECTIONS)
-            .acquire_timeout(Duration::from_secs(4))
-            // A proxy may drop a quiet connection without a word.
-            .idle_timeout(Duration::from_secs(30))
-            .connect_lazy_with(options.application_name("reaper").disable_statement_logging());
-        Ok(Self::with_pool(pool))
+        Ok(Self::on(move || {
+            PgPoolOptions::new()
+                .max_connections(CONNECTIONS)
+                .acquire_timeout(Duration::from_secs(4))
+                // A proxy may drop a quiet connection without a word.
+                .idle_timeout(Duration::from_secs(30))
+                .connect_lazy_with(options.application_name("reaper").disable_statement_logging())
+        }))
     }
 
     /// A store on the host's own pool, of which it keeps one connection to listen on.
     pub fn with_pool(pool: PgPool) -> Self {
-        Self { pool, migrated: OnceCell::new(), listening: Some(Mutex::default()) }
+        Self::on(|| pool)
+    }
+
+    fn on(pool: impl FnOnce() -> PgPool + Send + 'static) -> Self {
+        Self {
+            pool: LazyLock::new(Box::new(pool)),
+            migrated: OnceCell::new(),
+            listening: Some(Mutex::default()),
+        }
     }
 
     /// Does without `LISTEN` and its connection. Changes then take up to a second to arrive.
@@ -111,7 +120,7 @@ impl Store for PostgresStore {
                     batch.writes.iter().map(|write| write.shelf == Shelf::Live).collect::<Vec<_>>(),
                 )
                 .bind(batch.writes.iter().map(|write| write.value.as_deref()).collect::<Vec<_>>())
-                .fetch_one(&self.pool)
+                .fetch_one(&*self.pool)
                 .await
                 .map_err(unavailable)?;
         check_schema(schema)?;
@@ -129,7 +138,7 @@ impl Store for PostgresStore {
         self.open().await?;
         let rows = sqlx::query_as(CHANGES)
             .bind(since.0)
-            .fetch_all(&self.pool)
+            .fetch_all(&*self.pool)
             .await
             .map_err(unavailable)?;
         let mut records = rows.into_iter().map(record);
@@ -145,7 +154,7 @@ impl Store for PostgresStore {
             WHERE key >= $1 AND key < $1 || chr(127) AND value IS NOT NULL ORDER BY key";
         self.open().await?;
         let rows =
-            sqlx::query_as(UNDER).bind(prefix).fetch_all(&self.pool).await.map_err(unavailable)?;
+            sqlx::query_as(UNDER).bind(prefix).fetch_all(&*self.pool).await.map_err(unavailable)?;
         Ok(rows.into_iter().map(record).collect())
     }
 

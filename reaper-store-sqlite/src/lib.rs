@@ -2,6 +2,7 @@
 
 use std::{
     path::{Path, PathBuf},
+    sync::OnceLock,
     time::Duration,
 };
 
@@ -26,7 +27,8 @@ type Row = (String, i64, i64, Option<String>);
 #[derive(Debug)]
 pub struct SqliteStore {
     path: PathBuf,
-    pool: SqlitePool,
+    /// Made on first use, because that takes a runtime.
+    pool: OnceLock<SqlitePool>,
     migrated: OnceCell<()>,
 }
 
@@ -43,19 +45,23 @@ impl From<sqlx::Error> for Failure {
 
 impl SqliteStore {
     /// A store in the file at `path`, which is created and migrated when it is first used.
-    /// Call it inside a tokio runtime.
     pub fn new(path: impl AsRef<Path>) -> Self {
-        let options = SqliteConnectOptions::new()
-            .filename(&path)
-            .create_if_missing(true)
-            // An intent that a power cut could undo would let a command be sent twice.
-            .synchronous(SqliteSynchronous::Full)
-            .busy_timeout(Duration::from_secs(2));
-        let pool = SqlitePoolOptions::new()
-            .max_connections(4)
-            .test_before_acquire(false)
-            .connect_lazy_with(options);
-        Self { path: path.as_ref().to_owned(), pool, migrated: OnceCell::new() }
+        Self { path: path.as_ref().to_owned(), pool: OnceLock::new(), migrated: OnceCell::new() }
+    }
+
+    fn pool(&self) -> &SqlitePool {
+        self.pool.get_or_init(|| {
+            let options = SqliteConnectOptions::new()
+                .filename(&self.path)
+                .create_if_missing(true)
+                // An intent that a power cut could undo would let a command be sent twice.
+                .synchronous(SqliteSynchronous::Full)
+                .busy_timeout(Duration::from_secs(2));
+            SqlitePoolOptions::new()
+                .max_connections(4)
+                .test_before_acquire(false)
+                .connect_lazy_with(options)
+        })
     }
 
     /// Opens and migrates the file now, so that a damaged or newer one is refused at once.
@@ -74,6 +80,15 @@ impl SqliteStore {
 
     /// Nothing is written to a file until it is known to be sound and not too new.
     async fn migrate(&self) -> Result<(), Failure> {
+        let verdict: String =
+            sqlx::query_scalar("PRAGMA quick_check(1)").fetch_one(self.pool()).await?;
+        if verdict != "ok" {
+            let verdict = verdict.replace('\n', " ");
+            return Err(Failure::Store(StoreError::Corrupt(format!(
+                "{}: {verdict}",
+                self.path.display()
+            ))));
+        }
         let mut tx = self.write().await?;
         let exists = "SELECT count(*) FROM sqlite_schema WHERE name = 'reaper_head'";
         let is_new = sqlx::query_scalar::<_, i64>(exists).fetch_one(&mut *tx).await? == 0;
@@ -88,12 +103,12 @@ impl SqliteStore {
                 .await?;
         }
         tx.commit().await?;
-        sqlx::query("PRAGMA journal_mode = WAL").execute(&self.pool).await?;
+        sqlx::query("PRAGMA journal_mode = WAL").execute(self.pool()).await?;
         Ok(())
     }
 
     async fn write(&self) -> sqlx::Result<Transaction<'static, Sqlite>> {
-        self.pool.begin_with("BEGIN IMMEDIATE").await
+        self.pool().begin_with("BEGIN IMMEDIATE").await
     }
 
     fn explain(&self, failure: Failure) -> StoreError {
@@ -192,7 +207,7 @@ impl Store for SqliteStore {
         const NEWER: &str = "SELECT key, revision, written_at, value FROM reaper_records
             WHERE revision > ? ORDER BY revision, key";
         self.run(async {
-            let mut tx = self.pool.begin().await?;
+            let mut tx = self.pool().begin().await?;
             let (_, revision) = head(&mut tx).await?;
             let query =
                 sqlx::query_as(if since == Revision::NONE { PRESENT } else { NEWER }).bind(since.0);
@@ -207,7 +222,7 @@ impl Store for SqliteStore {
         const UNDER: &str = "SELECT key, revision, written_at, value FROM reaper_records
             WHERE key >= ?1 AND key < ?1 || char(127) AND value IS NOT NULL ORDER BY key";
         self.run(async {
-            Ok(records(sqlx::query_as(UNDER).bind(prefix).fetch_all(&self.pool).await?))
+            Ok(records(sqlx::query_as(UNDER).bind(prefix).fetch_all(self.pool()).await?))
         })
         .await
     }
