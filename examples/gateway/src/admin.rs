@@ -37,7 +37,7 @@ pub fn router(reaper: &Reaper, keys: Keys) -> anyhow::Result<Router> {
     let admin = AdminRouter::new(reaper, keys);
     Ok(Router::new()
         .route("/healthz", get("ok\n"))
-        .route_service("/metrics", admin.protect(Router::new().route("/metrics", get(scrape))))
+        .merge(admin.protect(Router::new().route("/metrics", get(scrape))))
         .nest(OTOROSHI_PREFIX, admin.api())
         .fallback_service(admin.router()))
 }

@@ -1,8 +1,9 @@
 //! From a file's bytes to one tree of values, whether it is TOML or JSON.
 
-use std::path::Path;
+use std::{collections::HashSet, fmt, path::Path};
 
 use anyhow::{Context, anyhow, bail, ensure};
+use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 
 pub fn read(path: &Path) -> anyhow::Result<Value> {
@@ -16,7 +17,9 @@ pub fn read(path: &Path) -> anyhow::Result<Value> {
         .map(str::to_ascii_lowercase)
         .as_deref()
     {
-        Some("json") => serde_json::from_str(&text).context("is not valid JSON"),
+        Some("json") => serde_json::from_str(&text)
+            .and_then(|UniqueKeys| serde_json::from_str(&text))
+            .context("is not valid JSON"),
         Some("toml") => {
             text.parse().map(toml::Value::Table).map(from_toml).map_err(|error: toml::de::Error| {
                 // Its own display quotes the line, which may hold a secret.
@@ -49,5 +52,54 @@ fn from_toml(value: toml::Value) -> Value {
         toml::Value::Table(table) => {
             table.into_iter().map(|(key, value)| (key, from_toml(value))).collect()
         }
+    }
+}
+
+/// Any JSON in which no object has a key twice. Read as it stands, the last would silently win.
+struct UniqueKeys;
+
+impl<'de> Deserialize<'de> for UniqueKeys {
+    fn deserialize<D: Deserializer<'de>>(source: D) -> Result<Self, D::Error> {
+        source.deserialize_any(Self)
+    }
+}
+
+macro_rules! accept {
+    ($($visit:ident($($kind:ty)?)),+) => {$(
+        fn $visit<E>(self $(, _: $kind)?) -> Result<Self, E> {
+            Ok(self)
+        }
+    )+};
+}
+
+impl<'de> Visitor<'de> for UniqueKeys {
+    type Value = Self;
+
+    accept!(
+        visit_unit(),
+        visit_bool(bool),
+        visit_i64(i64),
+        visit_u64(u64),
+        visit_f64(f64),
+        visit_str(&str)
+    );
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("any value")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self, A::Error> {
+        while items.next_element::<Self>()?.is_some() {}
+        Ok(self)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Self, A::Error> {
+        let mut keys = HashSet::new();
+        while let Some((key, Self)) = entries.next_entry::<String, _>()? {
+            if let Some(twice) = keys.replace(key) {
+                return Err(de::Error::custom(format!("`{twice}` is given twice")));
+            }
+        }
+        Ok(self)
     }
 }

@@ -1,0 +1,38 @@
+//! The demo, as the README says to run it.
+
+#![allow(clippy::unwrap_used, reason = "these are tests")]
+
+use std::process::Command;
+
+use reaper_tests::{cases::Front, process::Process};
+use serde_json::Value;
+
+#[tokio::test]
+async fn the_demo_has_a_past_and_an_app_that_sleeps_and_wakes() {
+    let demo = Process::spawn(Command::new(env!("CARGO_BIN_EXE_reaper-demo")).env_clear());
+    demo.says("the console").await;
+    let log = demo.log();
+    let words = |name: &str| {
+        log.lines().find(|line| line.contains(name)).unwrap().split_whitespace().collect::<Vec<_>>()
+    };
+    let (shop, console, client) =
+        (words("shop-staging")[1], words("the console"), Front::on(0).client);
+    let read = async |path: &str| {
+        client
+            .get(format!("{}{path}", console[2]))
+            .basic_auth("demo", console.last())
+            .send()
+            .await
+            .unwrap()
+    };
+    let savings: Value = read("api/savings").await.json().await.unwrap();
+    assert!(
+        savings["last_30_days"].as_array().unwrap()[1..29]
+            .iter()
+            .all(|day| day["saved"].as_f64() > Some(0.0)),
+        "{savings}"
+    );
+    assert!(read("").await.text().await.unwrap().contains("simulated"));
+    demo.says("shop-staging    Down").await;
+    assert!(client.get(shop).send().await.unwrap().text().await.unwrap().contains("is awake"));
+}
