@@ -1,1 +1,45 @@
-//! x
+//! What the tests and the benchmarks share. It panics wherever a test should fail.
+
+#![allow(clippy::unwrap_used, missing_docs, reason = "test support")]
+
+pub mod browser;
+pub mod cases;
+pub mod gateway;
+pub mod postgres;
+pub mod process;
+pub mod simulation;
+pub mod site;
+
+use std::time::{Duration, Instant};
+
+/// Generous, since it only matters when a test fails.
+const PATIENCE: Duration = Duration::from_secs(45);
+
+pub const fn secs(seconds: u64) -> Duration {
+    Duration::from_secs(seconds)
+}
+
+/// Waits until `holds`.
+pub async fn until(what: &str, mut holds: impl AsyncFnMut() -> bool) {
+    let deadline = Instant::now() + PATIENCE;
+    while !holds().await {
+        assert!(Instant::now() < deadline, "timed out waiting until {what}");
+        tokio::time::sleep(Duration::from_millis(40)).await;
+    }
+}
+
+/// Lays `patch` over `base`, table by table. A `null` removes a key.
+pub fn merge(base: &mut serde_json::Value, patch: serde_json::Value) {
+    match (base.as_object_mut(), patch) {
+        (Some(base), serde_json::Value::Object(patch)) => {
+            for (key, value) in patch {
+                if value.is_null() {
+                    base.remove(&key);
+                } else {
+                    merge(base.entry(key).or_insert(serde_json::Value::Null), value);
+                }
+            }
+        }
+        (_, patch) => *base = patch,
+    }
+}

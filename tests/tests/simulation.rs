@@ -1,0 +1,35 @@
+//! A quick, fixed set of seeds. The `simulate` binary runs any number.
+
+use reaper_tests::simulation::{Shape, Tally, run};
+
+fn passes(shape: Shape, seeds: std::ops::Range<u64>) {
+    let mut total = Tally::default();
+    for seed in seeds {
+        total += run(shape, seed, false).unwrap_or_else(|broken| panic!("{broken}"));
+    }
+    let Tally { held, starts, stops, crashes, faults, .. } = total;
+    assert!(
+        [held, starts, stops, crashes, faults].iter().all(|&count| count > 100),
+        "too little happened: {total:?}"
+    );
+}
+
+#[test]
+fn one_node_keeps_the_promises() {
+    passes(Shape::Single, 0..600);
+}
+
+#[test]
+fn a_cluster_keeps_the_promises() {
+    passes(Shape::Cluster, 0..300);
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    for seed in 0..20 {
+        assert_eq!(
+            run(Shape::Cluster, seed, false).unwrap(),
+            run(Shape::Cluster, seed, false).unwrap()
+        );
+    }
+}
