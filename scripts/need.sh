@@ -5,6 +5,11 @@ need() {
     PATH="$PATH:/usr/sbin" command -v "$1" >/dev/null || missing+=("${@:2}")
 }
 
+# Debian keeps the server's programs off the PATH.
+need_postgres() {
+    compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || need initdb postgresql
+}
+
 install_missing() {
     [ ${#missing[@]} -gt 0 ] || return 0
     if ! command -v apt-get >/dev/null; then

@@ -128,7 +128,7 @@ impl Events {
             let mirror = self.leader.mirror.read();
             let app = match &mut event {
                 Event::Transition(change) => {
-                    change.app.routes.retain(|route| self.caller.reads_route_id(&mirror, route));
+                    change.app.keep_to(&self.caller, &mirror);
                     Some(&change.app.app_id)
                 }
                 Event::Alert(alert) => alert.app(),

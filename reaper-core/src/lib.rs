@@ -25,6 +25,7 @@ mod leader;
 mod node;
 mod options;
 mod overrides;
+mod per_thread;
 mod reaper;
 mod record;
 mod route;

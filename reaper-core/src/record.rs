@@ -12,7 +12,7 @@ use crate::{
     savings::{Cost, EndedSleep, Sleep},
 };
 
-const MAX_VISITOR_TEXT: usize = 200;
+pub(crate) const MAX_VISITOR_TEXT: usize = 200;
 
 /// Where an app is in its life.
 #[derive(
@@ -142,6 +142,10 @@ pub(crate) struct AppRecord {
     pub action_at: Option<Timestamp>,
     /// When the gates were asked to close, as the first step of a stop.
     pub closing: Option<Timestamp>,
+    /// When the first command of the current wait was recorded. The fail timeout counts from then.
+    pub tried_at: Option<Timestamp>,
+    /// It was asleep when it was reset, and is taken to be so for a moment longer.
+    pub presumed_asleep: bool,
     pub boot: Option<Boot>,
     pub retry: Option<Retry>,
     /// In `Error`: the cause was the fail timeout.
@@ -181,7 +185,8 @@ impl AppRecord {
 
     /// Whether requests must be kept from the app.
     pub fn is_asleep(&self) -> bool {
-        self.status.is_asleep() || self.intends(Action::Stop) && !self.missing
+        self.status.is_asleep()
+            || (self.presumed_asleep || self.intends(Action::Stop)) && !self.missing
     }
 }
 

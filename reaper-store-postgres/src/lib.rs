@@ -2,7 +2,7 @@
 
 mod migrate;
 
-use std::{fmt, sync::LazyLock, time::Duration};
+use std::{fmt, io, sync::LazyLock, time::Duration};
 
 use async_trait::async_trait;
 use reaper_core::{
@@ -10,15 +10,19 @@ use reaper_core::{
     store::{Batch, Changes, Record, Revision, Shelf, Store, StoreError},
 };
 use sqlx::{
-    ConnectOptions, PgPool,
+    ConnectOptions, Connection, PgPool,
     postgres::{PgConnectOptions, PgListener, PgPoolOptions},
 };
-use tokio::sync::{Mutex, OnceCell};
+use tokio::{
+    sync::{Mutex, OnceCell},
+    time::timeout,
+};
 
 use self::migrate::SCHEMA_VERSION;
 
 /// One listens and one works, so two leaders fit a plan of five connections, with one to spare.
 const CONNECTIONS: u32 = 2;
+const PING_TIMEOUT: Duration = Duration::from_secs(2);
 const RELISTEN_PAUSE: Duration = Duration::from_secs(2);
 
 /// A store in a PostgreSQL database, which several leaders can share.
@@ -43,6 +47,15 @@ impl PostgresStore {
                 .acquire_timeout(Duration::from_secs(4))
                 // A proxy may drop a quiet connection without a word.
                 .idle_timeout(Duration::from_secs(30))
+                .after_release(|connection, _| {
+                    // Left to itself, the pool would wait on a dead connection for as long as TCP does.
+                    Box::pin(async {
+                        timeout(PING_TIMEOUT, connection.ping())
+                            .await
+                            .map_err(io::Error::from)?
+                            .map(|()| true)
+                    })
+                })
                 .connect_lazy_with(options.application_name("reaper").disable_statement_logging())
         }))
     }

@@ -1,7 +1,7 @@
 //! The way in for hosts that are not built on tower.
 
 use bytes::Bytes;
-use http::{Response, request::Parts};
+use http::{Method, Response, request::Parts};
 use reaper_core::{Admission, LiveRoute, Reaper, Visit};
 
 use crate::reply;
@@ -38,12 +38,15 @@ impl Gate {
     /// Drop the future if the caller leaves: that frees its place, and the wake goes on.
     pub fn pass(&self, route: &str, head: &Parts) -> impl Future<Output = Verdict> + use<> {
         let admission = self.reaper.routes().get(route).map(|route| admit(route, head));
-        conclude(admission.unwrap_or(Admission::Pass(Visit::UNCOUNTED)))
+        conclude(
+            admission.unwrap_or(Admission::Pass(Visit::UNCOUNTED)),
+            head.method == Method::HEAD,
+        )
     }
 
     /// The same, for a host that has already looked the route up.
     pub fn pass_to(route: &LiveRoute, head: &Parts) -> impl Future<Output = Verdict> + use<> {
-        conclude(admit(route, head))
+        conclude(admit(route, head), head.method == Method::HEAD)
     }
 }
 
@@ -54,6 +57,6 @@ fn admit(route: &LiveRoute, head: &Parts) -> Admission {
     route.admit(&head.method, &head.uri, &head.headers)
 }
 
-async fn conclude(admission: Admission) -> Verdict {
-    admission.wait().await.map_err(|reply| Box::new(reply::respond(&reply)))
+async fn conclude(admission: Admission, is_head: bool) -> Verdict {
+    admission.wait().await.map_err(|reply| Box::new(reply::respond(&reply, is_head)))
 }

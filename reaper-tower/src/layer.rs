@@ -3,7 +3,7 @@ use std::{
     time::Instant,
 };
 
-use http::{Request, Response};
+use http::{Method, Request, Response};
 use reaper_core::{Admission, AppId, Reaper, RouteId, RouteReader, Visit};
 use tower::{Layer, Service, ServiceExt};
 
@@ -108,7 +108,11 @@ async fn detour<S: Service<Request<In>, Response = Response<Out>>, In, Out>(
     let held_since = matches!(admission, Admission::Hold(_)).then(Instant::now);
     let visit = match admission.wait().await {
         Ok(visit) => visit,
-        Err(reply) => return Ok(reply::respond(&reply).map(ReaperBody::from)),
+        Err(reply) => {
+            return Ok(
+                reply::respond(&reply, request.method() == Method::HEAD).map(ReaperBody::from)
+            );
+        }
     };
     let outcome = app.zip(held_since).map(|(app, since)| Outcome {
         app,

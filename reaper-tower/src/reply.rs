@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::{
     HeaderValue, Response, StatusCode,
-    header::{CACHE_CONTROL, CONTENT_TYPE, REFRESH, RETRY_AFTER},
+    header::{CACHE_CONTROL, CONTENT_LENGTH, CONTENT_TYPE, REFRESH, RETRY_AFTER},
 };
 use reaper_core::{AppId, Reply, ReplyKind, header, waiting_page};
 use serde_json::json;
@@ -26,7 +26,8 @@ pub struct Outcome {
     pub held: Duration,
 }
 
-pub(crate) fn respond(reply: &Reply) -> Response<Bytes> {
+/// Not every server leaves out the body of an answer to `HEAD` by itself.
+pub(crate) fn respond(reply: &Reply, is_head: bool) -> Response<Bytes> {
     let status = reply.status.as_str();
     let settings = reply.route.reaper.as_ref().map(|slot| &slot.config);
     let ready_delay = settings
@@ -48,10 +49,12 @@ pub(crate) fn respond(reply: &Reply) -> Response<Bytes> {
             (StatusCode::GATEWAY_TIMEOUT, error("the application did not wake up in time"))
         }
     };
-    let mut response = Response::new(Bytes::from(body));
+    let length = body.len();
+    let mut response = Response::new(if is_head { Bytes::new() } else { body.into() });
     *response.status_mut() = code;
     let headers = response.headers_mut();
     headers.insert(header::STATUS, HeaderValue::from_static(status));
+    headers.insert(CONTENT_LENGTH, length.into());
     headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
     headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
     if code == unavailable {

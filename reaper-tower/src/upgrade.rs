@@ -14,7 +14,7 @@ use hyper::{server::conn::http1, service::service_fn, upgrade::OnUpgrade};
 use hyper_util::rt::TokioIo;
 use reaper_core::Visit;
 use tokio::{
-    io::{AsyncBufReadExt, AsyncWriteExt, BufReader, DuplexStream},
+    io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
     sync::oneshot,
 };
 
@@ -87,30 +87,10 @@ async fn span(
         let visit = visit.await.map_err(io::Error::other)?;
         let client = real.await.map_err(io::Error::other)?;
         _ = confirm.send(());
-        relay(TokioIo::new(client), near, visit).await
+        let mut near = BufReader::new(near);
+        // Past the 101 that hyper wrote to the pipe, which ends with an empty line.
+        while near.read_until(b'\n', &mut Vec::new()).await? > 2 {}
+        crate::tunnel(TokioIo::new(client), near, visit).await
     };
     _ = tokio::join!(serve, relay);
-}
-
-async fn relay(
-    client: TokioIo<hyper::upgrade::Upgraded>,
-    pipe: DuplexStream,
-    visit: Visit,
-) -> io::Result<()> {
-    let (mut from_client, mut to_client) = tokio::io::split(client);
-    let (from_app, mut to_app) = tokio::io::split(pipe);
-    let mut from_app = BufReader::new(from_app);
-    // Past the 101 that hyper wrote to the pipe, which ends with an empty line.
-    while from_app.read_until(b'\n', &mut Vec::new()).await? > 2 {}
-    let inward = async {
-        tokio::io::copy(&mut from_client, &mut to_app).await?;
-        to_app.shutdown().await
-    };
-    let outward = async move {
-        tokio::io::copy_buf(&mut from_app, &mut to_client).await?;
-        // The app has hung up. A client that never does must not keep it awake.
-        drop(visit);
-        to_client.shutdown().await
-    };
-    tokio::try_join!(inward, outward).map(drop)
 }

@@ -66,9 +66,19 @@ impl Setup {
     }
 
     pub fn spawn(&self) -> Process {
-        let mut command = command(binary("reaper-gateway"), &self.api);
+        self.spawn_under(&[])
+    }
+
+    /// Runs the gateway as the last arguments of another command.
+    pub fn spawn_under(&self, wrapper: &[&str]) -> Process {
+        let mut words = wrapper.iter().map(PathBuf::from).chain([binary("reaper-gateway")]);
+        let mut command = command(words.next().unwrap(), &self.api);
         Process::spawn(
-            command.args(["run", "--config"]).arg(self.file()).envs(self.env.iter().cloned()),
+            command
+                .args(words)
+                .args(["run", "--config"])
+                .arg(self.file())
+                .envs(self.env.iter().cloned()),
         )
     }
 

@@ -43,3 +43,16 @@ pub fn merge(base: &mut serde_json::Value, patch: serde_json::Value) {
         (_, patch) => *base = patch,
     }
 }
+
+/// Whether a benchmark's command line asks for this section, or for all by naming none.
+pub fn is_selected(section: &str) -> bool {
+    let named: Vec<_> =
+        std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    named.is_empty() || named.iter().any(|name| name == section)
+}
+
+pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
+    let mut values: Vec<_> = values.into_iter().collect();
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}

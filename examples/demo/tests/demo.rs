@@ -10,13 +10,12 @@ use serde_json::Value;
 #[tokio::test]
 async fn the_demo_has_a_past_and_an_app_that_sleeps_and_wakes() {
     let demo = Process::spawn(Command::new(env!("CARGO_BIN_EXE_reaper-demo")).env_clear());
-    demo.says("the console").await;
+    demo.says("sign in").await;
     let log = demo.log();
     let words = |name: &str| {
         log.lines().find(|line| line.contains(name)).unwrap().split_whitespace().collect::<Vec<_>>()
     };
-    let (shop, console, client) =
-        (words("shop-staging")[1], words("the console"), Front::on(0).client);
+    let (shop, console, client) = (words("shop-staging")[1], words("sign in"), Front::on(0).client);
     let read = async |path: &str| {
         client
             .get(format!("{}{path}", console[2]))

@@ -33,6 +33,8 @@ const FIRST_HEAD_TIMEOUT: Duration = Duration::from_secs(10);
 /// Also how long an idle connection is kept.
 const NEXT_HEAD_TIMEOUT: Duration = Duration::from_secs(75);
 const MAX_HEAD_SIZE: u32 = 64 * 1024;
+const STREAMS: u32 = 2000;
+const STREAM_WINDOW: u32 = 64 * 1024;
 /// Finds peers that vanish in the middle of a quiet stream.
 pub const KEEPALIVE: Duration = Duration::from_secs(60);
 
@@ -64,6 +66,11 @@ impl Servers {
             .timer(TokioTimer::new())
             .keep_alive_interval(KEEPALIVE)
             .max_header_list_size(MAX_HEAD_SIZE);
+        // A held request's body is not read. It must not use up the window of its whole connection.
+        http.http2()
+            .max_concurrent_streams(STREAMS)
+            .initial_stream_window_size(STREAM_WINDOW)
+            .initial_connection_window_size(STREAMS * STREAM_WINDOW);
         Self {
             http: Arc::new(http),
             stall_timeout,

@@ -54,9 +54,7 @@ impl ProxyHttp for Proxy {
             Ok(admitted) => *visit = Some(admitted),
             Err(answer) => {
                 let (head, body) = answer.into_parts();
-                let mut head = ResponseHeader::from(head);
-                head.set_content_length(body.len())?;
-                session.write_response_header(Box::new(head), false).await?;
+                session.write_response_header(Box::new(head.into()), false).await?;
                 session.write_response_body(Some(body), true).await?;
             }
         }

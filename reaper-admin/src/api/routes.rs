@@ -1,6 +1,6 @@
 use axum::{Json, body::Bytes, extract::Path};
 use reaper_core::{
-    RouteId, Settings,
+    RouteId, Slot,
     admin::{CloudApp, Detected, RouteDetail},
 };
 use serde::Deserialize;
@@ -48,25 +48,27 @@ pub async fn delete(Person(admin): Person, Id(id): Id<RouteId>) -> Answer<RouteD
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
+#[allow(dead_code, reason = "it gives the schema, and refuses other keys")]
 struct Edit {
     /// By default, true.
     enabled: Option<bool>,
     /// Replaces all the settings. Without it they are kept.
     #[schema(value_type = Option<schema::Settings>)]
     config: Option<Value>,
-    /// Ignored, so that a plugin slot can be sent as it is.
-    #[serde(rename = "plugin")]
-    _plugin: Option<String>,
 }
 
 /// Turn the reaper on or off on a route, or change its settings
 #[utoipa::path(put, path = "/routes/{id}/reaper", request_body = Edit, responses((status = OK, body = schema::RouteDetail)))]
 pub async fn edit(Person(admin): Person, Id(id): Id<RouteId>, body: Bytes) -> Answer<RouteDetail> {
-    let edit: Edit = parse(&body)?;
-    let config =
-        edit.config.map(|config| Settings::from_json(&config, &admin.defaults())).transpose();
-    let config = config.map_err(|bad| bad.within("config").in_route(&id))?;
-    Ok(Json(admin.edit(&id, edit.enabled.unwrap_or(true), config).await?))
+    let given: Value = parse(&body)?;
+    // A plugin slot may carry other keys. Anywhere else they are mistakes.
+    if given.get("plugin").is_none() && given["config"].is_null() {
+        parse::<Edit>(&body)?;
+    }
+    let slot = Slot::from_json(&given, &admin.defaults()).map_err(|bad| bad.in_route(&id))?;
+    Ok(Json(
+        admin.edit(&id, slot.enabled, given["config"].is_object().then_some(slot.config)).await?,
+    ))
 }
 
 /// Drop a route's edit

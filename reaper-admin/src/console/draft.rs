@@ -1,6 +1,9 @@
 //! A route's settings as the text in a form's fields.
 
-use std::time::Duration;
+use std::{
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    time::Duration,
+};
 
 use reaper_core::{ApiBehavior, Invalid, Route, Settings, admin::Detected};
 use serde_json::{Map, Value, json};
@@ -16,18 +19,29 @@ const SINGLE_FIELDS: [&str; 9] = [
     "ready_path",
     "waiting_page",
 ];
-pub const RANGES: Rows = Rows { setting: "must_be_up_at", columns: ["days", "start", "end"] };
+pub const RANGES: Rows = Rows {
+    setting: "must_be_up_at",
+    columns: ["days", "start", "end"],
+    fresh: ["mon-fri", "08:00", "19:00"],
+};
 pub const FILTERS: Rows =
-    Rows { setting: "monitoring_filters", columns: ["source", "name", "regex"] };
+    Rows { setting: "monitoring_filters", columns: ["source", "name", "regex"], fresh: [""; 3] };
 
 /// A list setting that is edited as rows.
 #[derive(Clone, Copy)]
 pub struct Rows {
     pub setting: &'static str,
     pub columns: [&'static str; 3],
+    /// What a row holds when it is added.
+    pub fresh: [&'static str; 3],
 }
 
 pub type Row = [String; 3];
+
+/// Tells whether a route's settings have changed since a form was drawn.
+pub fn version(route: &Route) -> String {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(json!(route.reaper)).to_string()
+}
 
 /// The fields of a form or a query, where a name may repeat.
 #[derive(Default)]
@@ -59,6 +73,8 @@ impl Fields {
 #[derive(Default)]
 pub struct Draft {
     texts: Map<String, Value>,
+    /// The [`version`] that the form was drawn from; by default, the current one.
+    pub version: Option<String>,
     pub allow_waiting_page: bool,
     pub ranges: Vec<Row>,
     pub filters: Vec<Row>,
@@ -105,6 +121,7 @@ impl Draft {
                 .chain(["needs"])
                 .map(|name| (name.into(), fields.one(name).into()))
                 .collect(),
+            version: fields.all("version").next().map(str::to_owned),
             allow_waiting_page: !fields.one("allow_waiting_page").is_empty(),
             ranges: fields.rows(RANGES).into_iter().filter(|row| is_filled(row)).collect(),
             // A source is always selected, so it does not show that a row is meant.

@@ -4,7 +4,7 @@ use maud::{Markup, html};
 use reaper_core::admin::RouteDetail;
 
 use super::{
-    draft::{Draft, FILTERS, RANGES, Row, Rows},
+    draft::{Draft, FILTERS, RANGES, Row, Rows, version},
     layout::Page,
     words,
 };
@@ -28,6 +28,7 @@ pub fn render(page: &Page, detail: &RouteDetail, draft: &Draft, writes: bool) ->
     html! {
         form #settings.card method="post" action={ (url) "/settings" } autocomplete="off" {
             h2 { "Settings" @if !writes { span.soft { " · read only" } } }
+            input type="hidden" name="version" value=(draft.version.clone().unwrap_or_else(|| version(&detail.route)));
             // The first button is the one that Enter presses.
             @if writes { button hidden name="do" value="save" { (save) } }
             fieldset disabled[!writes] {
@@ -123,7 +124,7 @@ fn rows(draft: &Draft, kind: Rows, filled: &[Row], writes: bool, label: &str, ad
             span.label { (label) }
             @for (index, cells) in filled.iter().enumerate() { (row(kind, cells, problem(index), writes)) }
             @if writes {
-                template { (row(kind, &Row::default(), None, true)) }
+                template { (row(kind, &kind.fresh.map(str::to_owned), None, true)) }
                 noscript { (row(kind, &Row::default(), None, true)) }
                 button.link.needs-script type="button" data-add id={ "add-" (kind.setting) } { "+ " (add) }
             } @else if filled.is_empty() {
@@ -138,12 +139,12 @@ fn row(kind: Rows, cells: &Row, problem: Option<&str>, writes: bool) -> Markup {
         div.row.(kind.setting) {
             @for (column, value) in kind.columns.into_iter().zip(cells) {
                 @let (label, example) = match column {
-                    "days" => ("Days", "mon-fri"),
-                    "start" => ("From", "08:00"),
-                    "end" => ("Until", "19:00"),
+                    "days" => ("Days", "days, such as mon-fri"),
+                    "start" => ("From", "from"),
+                    "end" => ("Until", "until"),
                     "source" => ("Where to look", ""),
                     "name" => ("Name of the header or parameter", "its name, if any"),
-                    _ => ("Regular expression", "UptimeRobot|Pingdom"),
+                    _ => ("Regular expression", "regular expression"),
                 };
                 @if column == "source" {
                     select name=(column) aria-label=(label) {

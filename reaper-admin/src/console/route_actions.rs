@@ -7,10 +7,14 @@ use axum::{
     http::{StatusCode, header},
     response::{Html, IntoResponse, Redirect, Response},
 };
-use reaper_core::{Filter, Filters, Invalid, Route, RouteId, admin::AdminError, read};
+use reaper_core::{
+    Filter, Filters, Invalid, Route, RouteId,
+    admin::{Admin, AdminError, RouteDetail},
+    read,
+};
 
 use super::{
-    draft::{Draft, Fields},
+    draft::{Draft, Fields, version},
     layout::Page,
     route::{self, Feedback},
 };
@@ -64,7 +68,7 @@ pub async fn save(page: Page, Id(id): Id<RouteId>, body: Bytes) -> Response {
     let saved = match fields.one("do") {
         "detect" => return detect(&page, &id, draft).await,
         "disable" => admin.edit(&id, false, None).await,
-        _ => async { admin.edit(&id, true, Some(draft.settings(&admin.defaults())?)).await }.await,
+        _ => update(admin, &id, &mut draft).await,
     };
     match saved {
         Ok(_) => Redirect::to(&format!("{}?saved=1", page.route_url(&id))).into_response(),
@@ -75,6 +79,15 @@ pub async fn save(page: Page, Id(id): Id<RouteId>, body: Bytes) -> Response {
             refuse(&page, &id, error, Some(draft)).await
         }
     }
+}
+
+async fn update(admin: &Admin, id: &RouteId, draft: &mut Draft) -> Result<RouteDetail, AdminError> {
+    let current = version(&admin.route(id)?.route);
+    if draft.version.take_if(|drawn| *drawn != current).is_some() {
+        let reason = "the settings have changed since this form was opened. Reload to see them, or save again to replace them";
+        return Err(AdminError::Conflict(reason.to_owned()));
+    }
+    admin.edit(id, true, Some(draft.settings(&admin.defaults())?)).await
 }
 
 async fn detect(page: &Page, id: &RouteId, mut draft: Draft) -> Response {

@@ -72,7 +72,9 @@ impl Admin {
             Ok(decisions.into_keys().collect::<Vec<_>>())
         };
         let woken = self.change(wake_all).await?;
-        Ok(woken.iter().filter_map(|app| self.app(app).ok()).collect())
+        let apps = woken.iter().filter_map(|app| self.app(app).ok()).collect();
+        self.see_through(woken);
+        Ok(apps)
     }
 
     /// Stops the app now, whatever its traffic. Whatever forbids any stop also forbids this one.
@@ -138,7 +140,7 @@ impl Admin {
             Ok((App::of(record, &self.leader, tx.mirror, &self.caller, id), decisions.into_keys()))
         };
         let (app, touched) = self.change(plan).await?;
-        touched.for_each(|app| self.leader.prompt(Prompt::Errand(app)));
+        self.see_through(touched);
         Ok(app)
     }
 }

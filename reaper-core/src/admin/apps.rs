@@ -87,12 +87,11 @@ impl App {
         let (now, load) = (leader.now(), mirror.load(id));
         let facts = mirror.facts(id, now, &leader.options);
         let outlook = (record.status == Status::Up).then_some(Outlook { record, facts: &facts });
-        let readable = facts.policy.routes.iter().filter(|route| caller.may(Access::Read, route));
-        let mut routes: Vec<_> = readable.map(|route| route.id.clone()).collect();
+        let mut routes: Vec<_> = facts.policy.routes.iter().map(|route| route.id.clone()).collect();
         routes.dedup();
         let since = if record.is_managed() || record.transitions > 0 { record.since } else { now };
         let swept_at = mirror.lease.as_ref().and_then(|lease| lease.value.cloud.swept_at);
-        Self {
+        let mut app = Self {
             app_id: id.clone(),
             status: record.status,
             owner_id: record.owner.clone(),
@@ -117,6 +116,16 @@ impl App {
             keep_up_until: record.keep_up_until.filter(|&until| until > now),
             usual_boot_ms: record.usual_boot_ms,
             stays_up_because: outlook.as_ref().and_then(Outlook::stays_up),
+        };
+        app.keep_to(caller, mirror);
+        app
+    }
+
+    /// Leaves out what belongs to routes that the caller cannot read.
+    pub(crate) fn keep_to(&mut self, caller: &Caller, mirror: &Mirror) {
+        self.routes.retain(|route| caller.reads_route_id(mirror, route));
+        for visitor in [&mut self.woken_by, &mut self.last_visitor] {
+            visitor.take_if(|visitor| !caller.reads_route_id(mirror, &visitor.route));
         }
     }
 }

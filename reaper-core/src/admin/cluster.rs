@@ -229,13 +229,9 @@ impl Admin {
     ) -> Result<(), AdminError> {
         self.caller.require_node()?;
         let note = |tx: &mut Transaction<'_>| {
-            for (app, &at) in accesses
-                .iter()
-                .filter(|&(app, at)| tx.mirror.knows(app) && at.0 >= 0)
-                .collect::<Vec<_>>()
-            {
-                tx.note_access(app, at.min(tx.now), None);
-            }
+            let (mirror, now) = (tx.mirror, tx.now);
+            let known = accesses.iter().filter(|&(app, at)| mirror.knows(app) && at.0 >= 0);
+            tx.note_accesses(known.map(|(app, &at)| (app, at.min(now), None)));
             Ok::<_, AdminError>(())
         };
         self.leader.transact(note).await.map(drop)

@@ -1,6 +1,6 @@
 //! Finding the app behind a route from its addresses.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::collections::BTreeSet;
 
 use serde::Serialize;
 
@@ -56,19 +56,17 @@ impl Admin {
             clever_state: app.raw_state,
             domains,
         };
-        Ok(self.read_directory().await?.iter().cloned().map(app).collect())
+        Ok(self.read_directory().await?.into_iter().map(app).collect())
     }
 
     /// The app whose domain is a target of the route, or else one of the route's own domains.
     pub async fn detect(&self, id: &RouteId) -> Result<Detected, AdminError> {
         let route = self.require_route(Access::Write, &*self.mirror()?, id)?.newest.clone();
-        let known = self.leader.directory.lock().clone();
-        match detect(&route, &known) {
-            Ok(detected) if detected.owner_id.is_some() => Ok(detected),
-            guess => match self.read_directory().await {
-                Ok(fresh) => detect(&route, &fresh),
-                Err(error) => guess.map_err(|_| error.into()),
-            },
+        // Always afresh: an old list could name an app that has since been replaced.
+        match self.read_directory().await {
+            Ok(apps) => detect(&route, &apps),
+            // A default domain names its app without any list.
+            Err(error) => detect(&route, &[]).map_err(|_| error.into()),
         }
     }
 
@@ -88,7 +86,7 @@ impl Admin {
             .collect())
     }
 
-    async fn read_directory(&self) -> Result<Arc<[Profile]>, CloudError> {
+    async fn read_directory(&self) -> Result<Vec<Profile>, CloudError> {
         let leader = &self.leader;
         let listings = leader.shared_call("survey", leader.cloud.survey()).await?;
         let mut profiles = Vec::new();
@@ -97,8 +95,6 @@ impl Admin {
                 leader.shared_call("profiles", leader.cloud.profiles(&owner)).await,
             )?);
         }
-        let profiles = Arc::<[_]>::from(profiles);
-        *leader.directory.lock() = profiles.clone();
         Ok(profiles)
     }
 }

@@ -30,9 +30,9 @@ pub use self::{
     },
 };
 use crate::{
-    Events, Invalid, Options, Timestamp,
+    AppId, Events, Invalid, Options, Timestamp,
     cloud::CloudError,
-    leader::{Leader, Mirror, Transaction},
+    leader::{Leader, Mirror, Prompt, Transaction},
     node::Node,
     store::StoreError,
 };
@@ -108,6 +108,11 @@ impl Admin {
             return Err(StoreError::Unavailable("it has not been read yet".to_owned()).into());
         }
         Ok(self.leader.mirror.read())
+    }
+
+    /// Has this leader act on a change at once, whether or not it holds the lease.
+    fn see_through(&self, apps: impl IntoIterator<Item = AppId>) {
+        apps.into_iter().for_each(|app| self.leader.prompt(Prompt::Errand(app)));
     }
 
     /// Makes a change on the latest state, and returns once this node's gates reflect it.

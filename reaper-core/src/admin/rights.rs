@@ -122,7 +122,7 @@ impl Caller {
                 .is_some_and(|route| self.may(Access::Read, &route.newest))
     }
 
-    /// An app without routes can still be read by those who had it when it last slept.
+    /// An app without routes can still be read by those who had it last.
     pub(crate) fn reads_app(&self, mirror: &Mirror, app: &AppId) -> bool {
         if self.is_super_admin() {
             true

@@ -9,7 +9,7 @@ use super::{Access, Admin, AdminError, NO_SUCH_ROUTE, Origin, rights::require};
 use crate::{
     AppId, Invalid, Route, RouteId, Settings, Slot, Timestamp,
     catalogue::{Catalogue, Versions},
-    leader::{Mirror, Prompt, Transaction, keys::Key},
+    leader::{Mirror, Transaction, keys::Key},
     overrides::{Edit, Overrides},
     record::Release,
 };
@@ -91,7 +91,9 @@ impl Admin {
         self.may_store_routes()?;
         let route = Arc::new(route.checked()?);
         let put = |tx: &mut Transaction<'_>| {
-            refuse_if_declared(tx.mirror, &route.id)?;
+            if declarations(tx.mirror, &route.id).next().is_some() {
+                return Err(declared(&route.id));
+            }
             let others = tx
                 .mirror
                 .catalogue
@@ -109,26 +111,56 @@ impl Admin {
                     )));
                 }
             }
+            // Without them no request could reach the app, which would then sleep for good.
+            for (field, is_empty) in
+                [("domains", route.domains.is_empty()), ("targets", route.targets.is_empty())]
+            {
+                if is_empty {
+                    return Err(Invalid::new("at least one is needed")
+                        .within(field)
+                        .in_route(&route.id)
+                        .into());
+                }
+            }
             Ok(tx.set_stored(&route.id, Some(route.clone())))
         };
-        self.change_routes(put).await?;
+        self.see_through(self.change(put).await?);
         self.route(&route.id)
     }
 
     /// Deletes a stored route, and returns it. Its app is released at once unless another route has it.
     pub async fn delete_route(&self, id: &RouteId) -> Result<RouteDetail, AdminError> {
-        let route = self.route(id)?;
-        self.may_store_routes()?;
-        self.change_routes(|tx| {
-            refuse_if_declared(tx.mirror, id).map(|()| tx.set_stored(id, None))
-        })
-        .await?;
-        Ok(route)
+        let delete = |tx: &mut Transaction<'_>| {
+            // Looked up here and not among the routes served, since a declaration may have come to hide it.
+            let Some(route) = tx
+                .mirror
+                .overrides
+                .stored
+                .get(id)
+                .filter(|route| self.caller.may(Access::Read, route))
+            else {
+                self.require_route(Access::Read, tx.mirror, id)?;
+                self.may_store_routes()?;
+                return Err(declared(id));
+            };
+            self.may_store_routes()?;
+            let detail = RouteDetail {
+                route: route.clone(),
+                origin: Origin::Stored,
+                app_id: route.app(),
+                edit: None,
+            };
+            Ok((detail, tx.set_stored(id, None)))
+        };
+        let (detail, released) = self.change(delete).await?;
+        self.see_through(released);
+        Ok(detail)
     }
 
     /// Turns the reaper on or off on a route. Without `config`, its settings are kept.
     ///
-    /// With no app named and none in its targets, the route keeps its app, or Detect finds one.
+    /// With no app named and none in its targets, it takes the declared app, else Detect's, else
+    /// the one that it had.
     pub async fn edit(
         &self,
         id: &RouteId,
@@ -144,9 +176,12 @@ impl Admin {
         let with =
             |slot: &Slot| Route { reaper: Some(slot.clone()), ..Route::clone(&current) }.checked();
         if with(&slot)?.app().is_none() {
-            slot.config.app_id = match current.app() {
-                None if enabled => Some(self.guess_app(id).await?),
-                app => app,
+            let declared = declarations(&*self.mirror()?, id).find_map(|route| route.app());
+            slot.config.app_id = match declared {
+                None if enabled => {
+                    Some(self.guess_app(id).await.or_else(|error| current.app().ok_or(error))?)
+                }
+                declared => declared.or(current.app()),
             };
         }
         self.require_own_apps(&current, &slot.config).await?;
@@ -169,16 +204,18 @@ impl Admin {
                 Edit { slot: slot.clone(), against, by: self.caller.name().to_owned(), at: tx.now };
             Ok(tx.set_edit(id, differs.then_some(edit)))
         };
-        self.change_routes(edit).await?;
+        self.see_through(self.change(edit).await?);
         self.route(id)
     }
 
     /// Drops the edit of a route, which goes back to what its host declares.
     pub async fn revert(&self, id: &RouteId) -> Result<RouteDetail, AdminError> {
-        self.change_routes(|tx| {
-            self.require_route(Access::Write, tx.mirror, id).map(|_| tx.set_edit(id, None))
-        })
-        .await?;
+        self.see_through(
+            self.change(|tx| {
+                self.require_route(Access::Write, tx.mirror, id).map(|_| tx.set_edit(id, None))
+            })
+            .await?,
+        );
         self.route(id)
     }
 
@@ -255,17 +292,6 @@ impl Admin {
         );
         require(foreign.iter().all(|&app| Some(app) == detected.as_ref()), &refusal)
     }
-
-    async fn change_routes(
-        &self,
-        plan: impl FnMut(&mut Transaction<'_>) -> Result<Vec<AppId>, AdminError>,
-    ) -> Result<(), AdminError> {
-        self.change(plan)
-            .await?
-            .into_iter()
-            .for_each(|released| self.leader.prompt(Prompt::Errand(released)));
-        Ok(())
-    }
 }
 
 fn declarations<'a>(mirror: &'a Mirror, id: &'a RouteId) -> impl Iterator<Item = &'a Arc<Route>> {
@@ -275,13 +301,8 @@ fn declarations<'a>(mirror: &'a Mirror, id: &'a RouteId) -> impl Iterator<Item =
         .filter_map(move |routes| routes.value.iter().find(|route| route.id == *id))
 }
 
-fn refuse_if_declared(mirror: &Mirror, id: &RouteId) -> Result<(), AdminError> {
-    match declarations(mirror, id).next() {
-        Some(_) => {
-            Err(AdminError::Conflict(format!("route `{id}` is declared by the host program")))
-        }
-        None => Ok(()),
-    }
+fn declared(id: &RouteId) -> AdminError {
+    AdminError::Conflict(format!("route `{id}` is declared by the host program"))
 }
 
 /// Each of these gives the apps that the change releases.

@@ -100,8 +100,8 @@ impl Leader {
             {
                 self.alert(Alert::TokenRefused);
             }
-            // Prices need no token, so only a sweep shows that it is good.
-            None if name == "survey" => health.cloud.token_refused = false,
+            // Prices need no token.
+            None if name != "prices" => health.cloud.token_refused = false,
             _ => {}
         }
         result

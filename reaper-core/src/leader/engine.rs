@@ -234,7 +234,8 @@ impl Engine {
         slot.unmanaged_since = may_release.then(|| slot.unmanaged_since.unwrap_or(now));
         facts.release_at =
             slot.unmanaged_since.map(|since| since + tx.options.tuning.release_after);
-        (facts.embargo, facts.sending) = (embargo, slot.sending);
+        (facts.embargo, facts.sending, facts.read_failed) =
+            (embargo, slot.sending, slot.read_failures > 0);
         let decision =
             decide(app, record, &facts, slot.news_for(record.epoch).unwrap_or(&News::default()));
         tx.record(&decision);

@@ -68,6 +68,7 @@ impl Mirror {
             embargo: None,
             nodes_answered: self.nodes.values().all(|node| node.value.seen >= closed_at),
             sending: false,
+            read_failed: false,
         }
     }
 

@@ -41,6 +41,7 @@ pub(crate) struct CloudHealth {
 #[derive(Debug, Default)]
 pub(crate) struct Outage {
     current: Option<(Timestamp, String)>,
+    failed_at: Timestamp,
     alerted: bool,
     ended_at: Option<Timestamp>,
 }
@@ -53,7 +54,9 @@ impl Outage {
     /// Notes how a call went, and logs the beginning and the end of an outage of `what`.
     pub fn note(&mut self, what: &str, error: Option<String>, now: Timestamp) {
         match (error, self.current.take()) {
-            (Some(error), Some((since, _))) => self.current = Some((since, error)),
+            (Some(error), Some((since, _))) => {
+                (self.current, self.failed_at) = (Some((since, error)), now)
+            }
             (Some(error), None) => {
                 tracing::error!(%error, "{what} fail; awake apps are served, and none is stopped");
                 self.current = Some((now, error));
@@ -66,10 +69,34 @@ impl Outage {
         }
     }
 
-    /// The error, once for each outage that has lasted five minutes.
-    pub fn take_alert(&mut self, now: Timestamp) -> Option<String> {
+    /// The error, once for each outage in which calls have failed for five minutes.
+    pub fn take_alert(&mut self) -> Option<String> {
         let (since, error) = self.current.as_ref()?;
-        (*since + ALERT_AFTER <= now && !std::mem::replace(&mut self.alerted, true))
+        (*since + ALERT_AFTER <= self.failed_at && !std::mem::replace(&mut self.alerted, true))
             .then(|| error.clone())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_outage_raises_one_alert_after_five_minutes_of_failures() {
+        let mut outage = Outage::default();
+        let calls = [
+            (0, true),
+            (299, true),
+            (300, true),
+            (900, true),
+            (901, false),
+            (902, true),
+            (1202, true),
+        ];
+        let alerts = calls.map(|(second, fails)| {
+            outage.note("calls", fails.then(String::new), Timestamp(second * 1000));
+            outage.take_alert().is_some()
+        });
+        assert_eq!(alerts, [false, false, true, false, false, false, true]);
     }
 }

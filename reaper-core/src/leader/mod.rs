@@ -31,7 +31,7 @@ pub(crate) use self::{
 };
 use crate::{
     Clock, Event, NodeId, Options, Settings, Timestamp,
-    cloud::{Cloud, Profile},
+    cloud::Cloud,
     signal::Signal,
     store::{Batch, Revision, Store, StoreError},
 };
@@ -56,8 +56,6 @@ pub(crate) struct Leader {
     /// The host is shutting down, so streams of events end.
     pub closed: Signal<bool>,
     pub defaults: Mutex<Settings>,
-    /// Every app that the token sees, as last read for Detect.
-    pub directory: Mutex<Arc<[Profile]>>,
     prompts: mpsc::UnboundedSender<Prompt>,
     budget: Mutex<Budget>,
     holds_lease: Signal<bool>,
@@ -92,7 +90,6 @@ impl Leader {
             events: broadcast::Sender::new(EVENT_BACKLOG),
             closed: Signal::default(),
             defaults: Mutex::default(),
-            directory: Mutex::default(),
             prompts,
             holds_lease: Signal::default(),
             sweep_now: Notify::new(),

@@ -73,13 +73,10 @@ impl Transaction<'_> {
             self.expect(Key::Node(node));
             self.put(Key::Node(node), &report.presence);
         }
-        for (app, access) in &report.accesses {
-            self.note_access(
-                app,
-                self.now - Duration::from_millis(access.age_ms),
-                access.visitor.as_ref(),
-            );
-        }
+        let (now, accesses) = (self.now, report.accesses.iter());
+        self.note_accesses(accesses.map(|(app, seen)| {
+            (app, now - Duration::from_millis(seen.age_ms), seen.visitor.as_ref())
+        }));
         let mut decisions = BTreeMap::new();
         for (app, visitor) in &report.wakes {
             self.wake(

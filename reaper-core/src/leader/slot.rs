@@ -31,7 +31,7 @@ pub(super) struct Slot {
     /// The epoch of the reading that is on its way.
     pub reading: Option<u64>,
     last_read: Option<(Timestamp, u64)>,
-    read_failures: u32,
+    pub read_failures: u32,
     probes: u8,
     probed_at: Timestamp,
     pub sending: bool,

@@ -1,5 +1,7 @@
 //! Building a batch on top of the mirror.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 
 use super::{
@@ -47,11 +49,24 @@ impl Transaction<'_> {
         self.put(Key::Roster, &());
     }
 
-    /// Moves an app's last access forward.
-    pub fn note_access(&mut self, app: &AppId, at: Timestamp, visitor: Option<&Visitor>) {
-        let known = self.mirror.traffic.get(app).map(|traffic| &traffic.value);
-        if self.mirror.last_access(app) < Some(at) {
-            let visitor = visitor.or(known.and_then(|known| known.visitor.as_ref())).cloned();
+    /// Moves last accesses forward. Each also counts on the apps that are needed, which must
+    /// remember it even if the node that declared the need goes away.
+    pub fn note_accesses<'v>(
+        &mut self,
+        accesses: impl IntoIterator<Item = (&'v AppId, Timestamp, Option<&'v Visitor>)>,
+    ) {
+        let (mirror, mut latest) = (self.mirror, BTreeMap::new());
+        for (app, at, visitor) in accesses {
+            for each in
+                mirror.catalogue.with_needs(app).filter(|each| mirror.last_access(each) < Some(at))
+            {
+                let known = latest.entry(each).or_insert((at, visitor));
+                *known = (known.0.max(at), known.1.or(visitor));
+            }
+        }
+        for (app, (at, visitor)) in latest {
+            let visitor =
+                visitor.or_else(|| mirror.traffic.get(app)?.value.visitor.as_ref()).cloned();
             self.expect(Key::Traffic(app));
             self.put(Key::Traffic(app), &Traffic { at, visitor });
         }
@@ -70,6 +85,7 @@ impl Transaction<'_> {
     pub fn record(&mut self, decision: &Decision) {
         let (mirror, app) = (self.mirror, &decision.app);
         let before = mirror.record(app);
+        self.keep_ledger(decision);
         if decision.record == *before {
             return;
         }
@@ -89,7 +105,6 @@ impl Transaction<'_> {
                 self.delete(Key::History(app, oldest));
             }
         }
-        self.keep_ledger(decision);
         if decision.command == Some(Action::Stop) {
             self.expect(Key::KillSwitch);
             self.expect(Key::Roster);
@@ -104,22 +119,27 @@ impl Transaction<'_> {
         }
     }
 
+    /// The ledger also remembers whose the app is, for when it has no route any more.
     fn keep_ledger(&mut self, decision: &Decision) {
         let (mirror, app) = (self.mirror, &decision.app);
-        if decision.ended_sleep.is_none() && decision.command != Some(Action::Stop) {
+        let (before, routes) = (mirror.ledgers.get(app), || mirror.catalogue.governing(app));
+        let known = before
+            .into_iter()
+            .flat_map(|ledger| &ledger.audience)
+            .map(|known| (&known.tenant, &known.teams));
+        let changed_hands = routes().next().is_some()
+            && !known.eq(routes().map(|route| (&route.tenant, &route.teams)));
+        if !changed_hands && decision.ended_sleep.is_none() {
             return;
         }
-        let mut ledger = mirror.ledgers.get(app).cloned().unwrap_or_default();
-        let audience: Vec<_> =
-            mirror.catalogue.governing(app).map(|route| Audience::of(route)).collect();
-        if !audience.is_empty() {
-            ledger.audience = audience;
+        let mut ledger = before.cloned().unwrap_or_default();
+        if changed_hands {
+            ledger.audience = routes().map(|route| Audience::of(route)).collect();
         }
         if let Some(sleep) = &decision.ended_sleep {
             ledger.add(sleep, self.options.timezone);
         }
-        if mirror.ledgers.get(app) != Some(&ledger) {
-            self.put(Key::Ledger(app), &ledger);
-        }
+        self.expect(Key::App(app));
+        self.put(Key::Ledger(app), &ledger);
     }
 }

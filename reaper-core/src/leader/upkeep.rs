@@ -84,13 +84,11 @@ impl Leader {
     }
 
     fn raise_alarms(&self) {
-        let (health, now) = (&mut *self.health.lock(), self.now());
-        if let Some(error) =
-            health.store_reads.take_alert(now).or(health.store_writes.take_alert(now))
-        {
+        let health = &mut *self.health.lock();
+        if let Some(error) = health.store_reads.take_alert().or(health.store_writes.take_alert()) {
             self.alert(Alert::StoreUnreachable(error));
         }
-        if let Some(error) = health.cloud_calls.take_alert(now) {
+        if let Some(error) = health.cloud_calls.take_alert() {
             self.alert(Alert::CloudUnreachable(error));
         }
     }
@@ -121,7 +119,8 @@ impl Transaction<'_> {
                 buried = true;
             }
         }
-        apps.iter().for_each(|app| self.note_access(app, self.now, None));
+        let now = self.now;
+        self.note_accesses(apps.iter().map(|app| (app, now, None)));
         buried
     }
 

@@ -2,10 +2,7 @@
 
 use std::{
     collections::BTreeMap,
-    sync::{
-        Arc, OnceLock,
-        atomic::{AtomicUsize, Ordering::Relaxed},
-    },
+    sync::{Arc, OnceLock},
     time::Duration,
 };
 
@@ -20,6 +17,7 @@ use crate::{
     AppId, Timestamp, Visitor,
     cloud::Answer,
     link::{Failure, Load, View},
+    per_thread::PerThread,
 };
 
 const STRIPES: usize = 8;
@@ -93,7 +91,7 @@ pub(super) struct Cell {
     pub app: AppId,
     pub shared: Arc<Shared>,
     /// Each is made under the lock by the first request of a thread, so none misses a closing.
-    stripes: [OnceLock<Arc<Stripe>>; STRIPES],
+    stripes: PerThread<Arc<Stripe>, STRIPES>,
     state: Mutex<State>,
 }
 
@@ -125,13 +123,6 @@ pub(super) struct Collected {
     pub doubted: bool,
 }
 
-#[inline]
-fn thread_stripe() -> usize {
-    static NEXT: AtomicUsize = AtomicUsize::new(0);
-    thread_local!(static INDEX: usize = NEXT.fetch_add(1, Relaxed));
-    INDEX.try_with(|index| *index).unwrap_or(0) % STRIPES
-}
-
 impl Cell {
     pub fn new(app: AppId, shared: Arc<Shared>, gate: Gate) -> Self {
         let state = State {
@@ -147,12 +138,12 @@ impl Cell {
             doubted: false,
             doubted_at: None,
         };
-        Self { app, shared, stripes: Default::default(), state: Mutex::new(state) }
+        Self { app, shared, stripes: PerThread::new(), state: Mutex::new(state) }
     }
 
     #[inline]
     fn stripe(&self) -> &Arc<Stripe> {
-        let slot = &self.stripes[thread_stripe()];
+        let slot = self.stripes.mine();
         slot.get().unwrap_or_else(|| self.new_stripe(slot))
     }
 
@@ -160,10 +151,6 @@ impl Cell {
     fn new_stripe<'a>(&self, slot: &'a OnceLock<Arc<Stripe>>) -> &'a Arc<Stripe> {
         let state = self.state.lock();
         slot.get_or_init(|| Arc::new(Stripe::new(state.gate != Gate::Open)))
-    }
-
-    fn live_stripes(&self) -> impl Iterator<Item = &Arc<Stripe>> {
-        self.stripes.iter().filter_map(OnceLock::get)
     }
 
     /// Admits a request if the gate is open. One that is turned away still counts as traffic.
@@ -229,7 +216,7 @@ impl Cell {
 
     pub fn set_gate(&self, state: &mut State, gate: Gate, now: Timestamp) {
         if std::mem::replace(&mut state.gate, gate) != gate {
-            self.live_stripes().for_each(|stripe| stripe.set_closed(gate != Gate::Open));
+            self.stripes.filled().for_each(|stripe| stripe.set_closed(gate != Gate::Open));
             state.dismiss_waiters(now);
         }
     }
@@ -249,7 +236,7 @@ impl Cell {
 
     fn stamp_locked(&self, state: &mut State, now: Timestamp) -> Load {
         let (mut load, mut finished) = (Load { in_flight: 0, held: state.held }, 0_u32);
-        for tally in self.live_stripes().map(|stripe| stripe.tally()) {
+        for tally in self.stripes.filled().map(|stripe| stripe.tally()) {
             load.in_flight += u64::from(tally.open);
             finished = finished.wrapping_add(tally.finished);
             if tally.doubted && state.doubted_at.is_none_or(|at| at + DOUBT_INTERVAL <= now) {
@@ -268,7 +255,7 @@ impl Cell {
         let load = self.stamp_locked(&mut state, now);
         let access = state.unreported_access.take().map(|at| (at, state.visitor.take()));
         if access.is_some() {
-            self.live_stripes().for_each(|stripe| stripe.ask_next());
+            self.stripes.filled().for_each(|stripe| stripe.ask_next());
         }
         Collected {
             load,

@@ -181,7 +181,7 @@ impl Hold {
         let view = &state.view;
         let status = match view.status {
             _ if view.failure.is_some() => Status::Error,
-            Status::WaitingForInit if view.asleep => Status::WaitingForShutdown,
+            Status::WaitingForInit if view.asleep => Status::Down,
             Status::WaitingForInit => Status::Up,
             status => status,
         };

@@ -13,6 +13,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::read::{self, Invalid, Table};
+use crate::per_thread::PerThread;
 
 const MAX_FILTERS: usize = 100;
 const MAX_REGEX_LENGTH: usize = 1000;
@@ -46,9 +47,11 @@ pub struct Filter {
 }
 
 impl Filter {
-    /// The filter for user agents that contain exactly this text.
+    /// The filter for exactly this [`Visitor`](crate::Visitor)'s user agent. It is anchored, or
+    /// a scanner that calls itself `Mozilla/5.0` would take every browser with it.
     pub fn user_agent(text: &str) -> Self {
-        Self { source: Source::UserAgent, regex: regex::escape(text) }
+        let end = if text.chars().count() < crate::record::MAX_VISITOR_TEXT { "$" } else { "" };
+        Self { source: Source::UserAgent, regex: format!("^{}{end}", regex::escape(text)) }
     }
 
     fn read(value: &Value) -> Result<Self, Invalid> {
@@ -86,8 +89,12 @@ pub struct Filters(Option<Arc<Compiled>>);
 struct Compiled {
     filters: Vec<Filter>,
     searches: Vec<(Place, RegexSet)>,
+    /// A regex lends its scratch space without a lock only to the first thread that used it.
+    /// A clone shares the program and has scratch space of its own.
+    clones: PerThread<Box<[(Place, RegexSet)]>, 32>,
 }
 
+#[derive(Clone)]
 enum Place {
     Path,
     Uri,
@@ -120,7 +127,8 @@ impl Filters {
                 .find_map(|(i, filter)| Some(filter.check().err()?.within(&format!("[{i}]"))));
             culprit.unwrap_or(together)
         })?;
-        let compiled = Arc::new(Compiled { filters: filters.clone(), searches });
+        let compiled =
+            Arc::new(Compiled { filters: filters.clone(), searches, clones: PerThread::new() });
         let mut in_use = IN_USE.lock();
         if in_use.len() == in_use.capacity() {
             in_use.retain(|_, compiled| compiled.strong_count() > 0);
@@ -146,7 +154,8 @@ impl Filters {
 
 impl Compiled {
     fn matches(&self, uri: &Uri, headers: &HeaderMap) -> bool {
-        self.searches.iter().any(|(place, regexes)| {
+        let searches = self.clones.mine().get_or_init(|| self.searches.as_slice().into());
+        searches.iter().any(|(place, regexes)| {
             let found = |text: &str| regexes.is_match(text.as_bytes());
             match place {
                 Place::Path => found(uri.path()),

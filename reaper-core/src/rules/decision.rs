@@ -103,6 +103,8 @@ impl Decision {
                 (self.record.cause, self.record.since) = (CAUSE.to_owned(), self.now);
             } else {
                 self.reset(CAUSE);
+                // Whatever it was when it was forgotten, its requests have gone through since.
+                self.record.presumed_asleep = false;
             }
         }
     }
@@ -124,8 +126,9 @@ impl Decision {
     /// Has the state read from the cloud again. A command that may still land, a running sleep
     /// and the debt of a start all survive.
     pub fn reset(&mut self, cause: impl Into<String>) {
-        self.record.seen = None;
+        let was_asleep = self.record.is_asleep();
         self.enter(Status::WaitingForInit, cause);
+        (self.record.seen, self.record.presumed_asleep) = (None, was_asleep);
     }
 
     pub(super) fn begin_waking(&mut self, cause: impl Into<String>) {
@@ -139,7 +142,7 @@ impl Decision {
         let lasted_ms = crate::time::millis(at.since(record.since));
         (record.cause, record.since) = (cause.into(), at);
         (record.closing, record.boot, record.retry, record.deployed_at) = (None, None, None, None);
-        record.timed_out = false;
+        (record.tried_at, record.timed_out, record.presumed_asleep) = (None, false, false);
         record.transitions += 1;
         record.epoch += 1;
         match to {
@@ -168,6 +171,7 @@ impl Decision {
             deployment: None,
         });
         record.action_at = Some(self.now);
+        record.tried_at.get_or_insert(self.now);
         record.epoch += 1;
         self.command = Some(action);
     }

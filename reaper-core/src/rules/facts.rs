@@ -25,6 +25,8 @@ pub(crate) struct Facts<'a> {
     pub nodes_answered: bool,
     /// This leader's command for the app has not returned yet.
     pub sending: bool,
+    /// This leader's last attempt to read the app failed.
+    pub read_failed: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default)]

@@ -76,9 +76,16 @@ impl Look<'_> {
         {
             self.out.reaped = Some(Err(format!("the app is {}, not Up", self.out.record.status)));
         }
-        self.out.doubt = self.news.reading.is_none() && (self.news.doubt || self.sweep_disagrees());
-        if self.out.doubt && self.out.read.is_none_or(|read| read.urgency == Urgency::Routine) {
-            self.read(Depth::Full, FOLLOW_INTERVAL);
+        let is_settled = matches!(
+            self.news.reading,
+            Some(Reading::Missing | Reading::Found { app: Some(_), .. })
+        );
+        self.out.doubt = !is_settled && (self.news.doubt || self.sweep_disagrees());
+        if self.out.doubt {
+            self.read(
+                Depth::Full,
+                self.out.read.map_or(FOLLOW_INTERVAL, |read| read.every.min(FOLLOW_INTERVAL)),
+            );
         }
         self.forget_if_released();
     }
@@ -117,16 +124,25 @@ impl Look<'_> {
         self.out.read = (!self.facts.sending).then_some(Read { depth, urgency, every });
     }
 
-    /// Goes to `Error` if the current wait has lasted too long, and says whether it did.
-    fn time_out(&mut self, what: &str) -> bool {
-        let limit = self.facts.policy.fail_timeout;
-        let late = self.out.has_come(self.out.record.since + limit);
-        if late {
+    /// Goes to `Error` if the current wait has lasted too long. It takes a last look first: the
+    /// time may have passed in a queue, or while no leader ran.
+    fn time_out(&mut self, what: &str) {
+        let (record, limit) = (&self.out.record, self.facts.policy.fail_timeout);
+        if !self.out.has_come(record.tried_at.unwrap_or(record.since) + limit) {
+            return;
+        }
+        if let Some(read) = self
+            .out
+            .read
+            .as_mut()
+            .filter(|_| self.news.reading.is_none() && !self.facts.read_failed)
+        {
+            read.every = Duration::ZERO;
+        } else {
             let limit = humantime::format_duration(limit);
             self.out.enter(Status::Error, format!("the app did not {what} within {limit}"));
             self.out.record.timed_out = true;
         }
-        late
     }
 }
 

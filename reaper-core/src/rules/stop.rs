@@ -126,9 +126,9 @@ impl Outlook<'_> {
     }
 
     fn in_use(&self) -> Option<StaysUp> {
-        let Facts { now, usage, policy, .. } = *self.facts;
+        let Facts { now, usage, .. } = *self.facts;
         let needed = usage.dependents.ongoing
-            || self.idle_at() > now.max(self.own_idle_since() + policy.grace_period);
+            || self.idle_at() > now && usage.dependents.last >= Some(self.own_idle_since());
         if usage.own.ongoing {
             Some(StaysUp::OpenRequests)
         } else if needed {
@@ -172,9 +172,11 @@ impl Look<'_> {
                 _ => {}
             }
         }
-        match &self.news.reap {
-            Some(actor) => self.stop_by_hand(actor),
-            None => self.stop_if_idle(),
+        if let Some(actor) = &self.news.reap {
+            self.stop_by_hand(actor);
+        }
+        if self.news.reap.is_none() || matches!(self.out.reaped, Some(Err(_))) {
+            self.stop_if_idle();
         }
     }
 
@@ -191,6 +193,9 @@ impl Look<'_> {
         let hindrance = outlook.brake().or(outlook.promise()).or(at_rest.and(outlook.deployment()));
         self.out.reaped = Some(match (hindrance, at_rest) {
             _ if !self.facts.managed => Err("no route manages the app any more".to_owned()),
+            _ if self.facts.embargo > Some(self.facts.now) => {
+                Err("the store was out of reach a moment ago".to_owned())
+            }
             (Some(reason), _) => Err(reason.to_string()),
             (None, None) => return self.read(Depth::Full, Duration::ZERO),
             (None, Some(false)) => Err("the cloud does not show the app as running".to_owned()),
@@ -265,8 +270,10 @@ impl Look<'_> {
             Some(Fate::Finished) => self.out.enter(Status::Down, "the app is stopped"),
             Some(Fate::Failed) => self.out.enter(Status::Error, "the stop failed"),
             Some(Fate::Void(reason)) => self.out.enter(Status::Up, reason),
-            None if self.time_out("stop") => {}
-            None => self.read(Depth::Deployments, FOLLOW_INTERVAL),
+            None => {
+                self.read(Depth::Deployments, FOLLOW_INTERVAL);
+                self.time_out("stop");
+            }
         }
     }
 }

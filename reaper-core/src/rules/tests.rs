@@ -30,6 +30,7 @@ struct Life {
     brake: Option<Brake>,
     managed: bool,
     nodes_answered: bool,
+    read_failed: bool,
     commands: Vec<Action>,
 }
 
@@ -45,6 +46,7 @@ impl Life {
             brake: None,
             managed: true,
             nodes_answered: true,
+            read_failed: false,
             commands: Vec::new(),
         }
     }
@@ -66,7 +68,7 @@ impl Life {
     }
 
     fn decide(&self, news: &News) -> Decision {
-        let Self { now, usage, brake, managed, nodes_answered, .. } = *self;
+        let Self { now, usage, brake, managed, nodes_answered, read_failed, .. } = *self;
         let (options, policy, release_at) =
             (&Options::default(), &self.policy, (!managed).then_some(now));
         let facts = Facts {
@@ -80,6 +82,7 @@ impl Life {
             embargo: None,
             nodes_answered,
             sending: false,
+            read_failed,
         };
         decide(&"app_1".parse().unwrap(), &self.record, &facts, news)
     }
@@ -174,6 +177,11 @@ fn each_row_of_the_table_of_states() {
     let idle = || Life::up().after(GRACE);
     let closing = || idle().with(|life| life.nodes_answered = false).read(Running, RUNNING);
     let answered = |life: Life| life.with(|life| life.nodes_answered = true).after(0);
+    let too_late = |life: Life| {
+        life.with(|life| life.read_failed = true)
+            .after(FAIL_TIMEOUT)
+            .with(|life| life.read_failed = false)
+    };
     let released = |life: Life| life.with(|life| life.managed = false).after(0);
     #[rustfmt::skip]
     let cases: &[(&str, Life, Status, &[Action])] = &[
@@ -212,14 +220,18 @@ fn each_row_of_the_table_of_states() {
         ("cancelled", Life::starting().then(Stopped, ASLEEP, (Start, Cancelled)), Down, &[Stop, Start]),
         ("failed", Life::starting().then(Stopped, ASLEEP, (Start, Failed)).woken().after(0), Error, &[Stop, Start]),
         ("never deployed", Life::starting().outcome(Err(CloudError::NeverDeployed)), Error, &[Stop, Start]),
-        ("late", Life::starting().after(FAIL_TIMEOUT), Error, &[Stop, Start]),
-        ("finished late", Life::starting().after(FAIL_TIMEOUT).then(Running, ASLEEP, (Start, Succeeded)), Up, &[Stop, Start]),
+        ("late", Life::starting().after(FAIL_TIMEOUT).then(Starting, ASLEEP, (Start, UnderWay)), Error, &[Stop, Start]),
+        ("late, with the cloud out of reach", too_late(Life::down().woken()), Error, &[Stop]),
+        ("late only for want of a leader", Life::down().woken().after(FAIL_TIMEOUT).read(Stopped, ASLEEP), WaitingForUp, &[Stop, Start]),
+        ("late between the word and the answer", Life::starting().probed().after(FAIL_TIMEOUT).then(Running, ASLEEP, (Start, Succeeded)).then(Running, ASLEEP, (Start, Succeeded)), Up, &[Stop, Start]),
+        ("taken back long after its release", released(Life::starting().with(|life| life.record.wake = None).outcome(Ok(()))).with(|life| life.managed = true).after(9999), WaitingForInit, &[Stop, Start]),
+        ("finished late", too_late(Life::starting()).then(Running, ASLEEP, (Start, Succeeded)), Up, &[Stop, Start]),
         ("barred", Life::down().woken().read(Condition::Barred(String::new()), ASLEEP), Error, &[Stop]),
         ("gone", Life::down().look(missing()), WaitingForInit, &[Stop]),
         ("a reset keeps a pending stop", Life::stopping().reset(), WaitingForShutdown, &[Stop]),
         ("a reset keeps a pending start", Life::starting().reset().read(Stopped, ASLEEP), WaitingForUp, &[Stop, Start]),
         ("released asleep", released(Life::down()).read(Stopped, ASLEEP), WaitingForUp, &[Stop, Start]),
-        ("released in error", released(Life::down().woken().after(FAIL_TIMEOUT)).read(Stopped, ASLEEP), WaitingForUp, &[Stop, Start]),
+        ("released in error", released(too_late(Life::down().woken())).read(Stopped, ASLEEP), WaitingForUp, &[Stop, Start]),
     ];
     for (case, life, status, commands) in cases {
         assert_eq!((life.record.status, &life.commands[..]), (*status, *commands), "{case}");
@@ -237,6 +249,13 @@ fn a_sleep_survives_a_reset_and_ends_at_the_date_of_someone_elses_start() {
     let ended = life.decide(&news).ended_sleep.unwrap();
     assert_eq!((ended.from, ended.to.since(ended.from).as_secs()), (since, 70));
     assert_eq!(Life::stopping().read(Stopped, &[ASLEEP, ASLEEP].concat()).record.sleep, None);
+}
+
+#[test]
+fn a_reset_keeps_requests_from_a_sleeping_app_for_a_moment() {
+    let booting = Life::starting().then(Starting, ASLEEP, (Start, UnderWay)).reset();
+    assert_eq!((booting.record.status, booting.record.is_asleep()), (Status::WaitingForInit, true));
+    assert!(!booting.after(10).record.is_asleep() && !Life::up().reset().record.is_asleep());
 }
 
 #[derive(Clone, Debug)]
@@ -289,7 +308,7 @@ proptest! {
             let again = settled.decide(&News::default());
             prop_assert_eq!((&again.record, again.command), (&settled.record, None));
             let is_waiting = matches!(again.record.status, Status::WaitingForUp | Status::WaitingForShutdown);
-            prop_assert!(again.next.is_none_or(|next| next > life.now) && (again.next.is_some() || !is_waiting));
+            prop_assert!(again.next.is_none_or(|next| next > life.now) && (again.next.is_some() || again.read.is_some() || !is_waiting));
         }
     }
 }

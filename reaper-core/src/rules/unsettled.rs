@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
-use super::{Depth, FOLLOW_INTERVAL, Fate, Look};
+use super::{Depth, FOLLOW_INTERVAL, Fate, Look, Sight};
 use crate::{
     Status,
     cloud::{Action, Condition, Progress},
 };
 
+/// How long requests still wait for an app that was reset in its sleep.
+const PRESUMPTION: Duration = Duration::from_secs(10);
 const FOUND_STOPPED: &str = "the app was found stopped";
 
 impl Look<'_> {
@@ -19,7 +21,9 @@ impl Look<'_> {
         if record.intends(Action::Stop) {
             return self.out.enter(Status::WaitingForShutdown, "a stop is still pending");
         }
-        if record.intends(Action::Start) {
+        // A start from before a release may be long over, so it takes a reading that does not show it.
+        if record.intends(Action::Start) && (record.presumed_asleep || self.news.reading.is_some())
+        {
             return self.out.enter(Status::WaitingForUp, "a start is still pending");
         }
         // An app that the reaper has never touched has no command for the sweep to lag behind.
@@ -42,6 +46,14 @@ impl Look<'_> {
                 let in_haste = record.wake.is_some() || record.owes_start;
                 self.out.sweep = untouched && record.cloud_state.is_none();
                 self.read(Depth::Full, if in_haste { FOLLOW_INTERVAL } else { self.slowly() });
+                if self.out.record.presumed_asleep
+                    && self.out.has_come(self.out.record.since + PRESUMPTION)
+                {
+                    self.out.record.presumed_asleep = false;
+                }
+                if in_haste {
+                    self.time_out("show as running or stopped");
+                }
             }
         }
     }
@@ -49,7 +61,18 @@ impl Look<'_> {
     pub(super) fn error(&mut self) {
         // The reading that has just caused the error cannot also end it.
         let sight = self.sight.filter(|_| self.out.history.is_empty());
-        let deployed = sight.is_some_and(|sight| sight.deploy_succeeded && !sight.ends_in_stop());
+        // A boot may have timed out between the cloud's word and the first answer. With a ready
+        // path the cloud's word proves nothing.
+        let by_path = self.facts.policy.probe().is_some_and(|probe| probe.ready_path.is_some());
+        let was_only_late =
+            self.out.record.timed_out && self.out.record.intent.is_none() && !by_path;
+        let runs = |sight: Sight<'_>| {
+            sight.says(&Condition::Running)
+                && sight.latest == Some((Action::Start, Progress::Succeeded))
+        };
+        let deployed = sight.is_some_and(|sight| {
+            sight.deploy_succeeded && !sight.ends_in_stop() || was_only_late && runs(sight)
+        });
         if self.fate.take().is_some_and(|fate| fate != Fate::Failed) {
             self.out.enter(Status::WaitingForInit, "the stop has come to an end");
         } else if deployed {

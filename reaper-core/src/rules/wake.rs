@@ -52,10 +52,7 @@ impl Look<'_> {
             }
             self.follow_boot(sight);
         }
-        if self.out.record.status != Status::WaitingForUp
-            || self.become_ready()
-            || self.time_out("start")
-        {
+        if self.out.record.status != Status::WaitingForUp || self.become_ready() {
             return;
         }
         let record = &self.out.record;
@@ -64,11 +61,15 @@ impl Look<'_> {
             Some(Boot { deployed_at: Some(_), .. }) => {}
             _ => self.read(Depth::Deployments, FOLLOW_INTERVAL),
         }
+        self.time_out("start");
     }
 
     /// A start redeploys a running app, so it is sent only on a fresh look at a stopped one.
     fn start(&mut self) {
-        if self.out.record.retry.is_some_and(|retry| !self.out.has_come(retry.at)) {
+        let Self { out, facts, .. } = self;
+        let is_late =
+            out.record.tried_at.is_some_and(|at| at + facts.policy.fail_timeout <= facts.now);
+        if is_late || out.record.retry.is_some_and(|retry| !out.has_come(retry.at)) {
             return;
         }
         let is_still = |sight: Sight<'_>| sight.condition.is_some() && !self.out.record.deploying;
@@ -120,7 +121,9 @@ impl Look<'_> {
         };
         self.out.probe = trusted && !ready;
         if ready {
-            if let Some(started_at) = self.out.record.action_at.filter(|_| own) {
+            if let Some(started_at) =
+                self.out.record.action_at.filter(|&at| own && at >= self.out.record.since)
+            {
                 self.out.end_sleep(started_at);
                 let (took, usual) =
                     (millis(self.facts.now.since(started_at)), &mut self.out.record.usual_boot_ms);

@@ -204,6 +204,8 @@ async fn bad_input_gets_a_clear_4xx_and_changes_nothing() {
         ("PUT", "/routes/shop/reaper", &huge, 413, "1 MiB"),
         ("PUT", "/routes/new", r#"{"id":"other"}"#, 400, "differs"),
         ("PUT", "/routes/new", r#"{"app_id":"app_1"}"#, 400, "unknown key"),
+        ("PUT", "/routes/new", r#"{"domains":["new.test"]}"#, 400, "targets: at least one"),
+        ("PUT", "/routes/shop/reaper", r#"{"config":{},"include":["/a"]}"#, 400, "must be empty"),
         ("PUT", "/routes/a%20b", "{}", 400, "an id"),
         ("PUT", "/routes/shop", "{}", 409, "declared"),
         ("PUT", "/routes/new", r#"{"domains":["SHOP.test"]}"#, 409, "has the domain"),
@@ -260,6 +262,27 @@ async fn an_edit_overrides_its_declaration_until_that_changes() {
             .await;
         sleep(secs(2)).await;
     }
+}
+
+#[tokio::test]
+async fn a_stale_form_overwrites_nothing_and_a_hidden_route_can_be_deleted() {
+    let (_platform, site, mut gateway) = stage(shop(), patient()).await;
+    let stale = gateway
+        .admin(Method::POST, "/routes/shop/settings")
+        .form(&[("do", "save"), ("version", "1")]);
+    assert_eq!(stale.send().await.unwrap().status(), 409);
+    assert_eq!(gateway.read("/routes/shop").await["origin"], "declared");
+
+    gateway
+        .ok("PUT /routes/stored", json!({ "domains": ["both.test"], "targets": [site.url] }))
+        .await;
+    gateway.setup.config["routes"][0]["domains"] = json!(["both.test"]);
+    gateway.setup.write();
+    until("the declaration hides it", async || {
+        gateway.call("GET /routes/stored", Value::Null).await.0 == 404
+    })
+    .await;
+    assert_eq!(gateway.ok("DELETE /routes/stored", Value::Null).await["origin"], "stored");
 }
 
 #[tokio::test]

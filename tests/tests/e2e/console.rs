@@ -92,7 +92,7 @@ async fn an_admin_enables_a_route_puts_it_to_sleep_and_disables_it() {
         gateway.read("/routes/shop").await["reaper"]["config"]["monitoring_filters"].clone()
     };
     until("it is a filter", async || {
-        filters().await == json!([{ "source": "user_agent", "regex": r"Probe \(v1\.0\)" }])
+        filters().await == json!([{ "source": "user_agent", "regex": r"^Probe \(v1\.0\)$" }])
     })
     .await;
 

@@ -1,9 +1,6 @@
 //! Crashes, restarts, reloads, and a store that fails.
 
-use std::{fs, process::Command, time::Instant};
-
-use reaper_clevercloud::simulator::TOKEN;
-use reaper_tests::process::{Process, binary};
+use std::{fs, time::Instant};
 
 use crate::prelude::*;
 
@@ -139,13 +136,9 @@ async fn with_no_room_to_write_awake_apps_are_served_and_nothing_is_lost() {
     setup.config["routes"][0]["reaper"] =
         json!({ "app_id": site.id, "grace_period": 1, "waiting_page": "x".repeat(250_000) });
     setup.write();
-    let mut limited = Command::new("sh");
-    limited
-        .args(["-c", r#"trap "" XFSZ; ulimit -f 200; exec "$0" run --config "$1""#])
-        .arg(binary("reaper-gateway"))
-        .arg(setup.file());
-    limited.env("CLEVER_CLOUD_API_TOKEN", TOKEN).env("CLEVER_CLOUD_API_URL", platform.url());
-    let mut gateway = Gateway { process: Process::spawn(&mut limited), setup };
+    let process =
+        setup.spawn_under(&["sh", "-c", r#"trap "" XFSZ; ulimit -f 200; exec "$0" "$@""#]);
+    let mut gateway = Gateway { process, setup };
     gateway.serving().await;
     gateway.process.says("writes to the store fail").await;
     sleep(secs(3)).await;

@@ -104,6 +104,16 @@ async fn http2_finds_its_route_and_trailers_pass_both_ways() {
     );
     let (mut client, connection) = handshake.await.unwrap();
     tokio::spawn(connection);
+    for (host, status) in [("shop.test", 503), ("unknown.test", 404)] {
+        let head = Request::head(format!("http://{host}/"))
+            .header("accept", "text/html")
+            .body(Default::default());
+        let response = client.send_request(head.unwrap()).await.unwrap();
+        assert_eq!(
+            (response.status().as_u16(), response.collect().await.unwrap().to_bytes().len()),
+            (status, 0)
+        );
+    }
     let trailers = HeaderMap::from_iter([("signature".parse().unwrap(), "7".parse().unwrap())]);
     let body = Full::new(Bytes::from("abc")).with_trailers(std::future::ready(Some(Ok(trailers))));
     let body =

@@ -160,6 +160,23 @@ async fn another_teams_app_is_out_of_sight_and_out_of_reach() {
     assert_eq!(edit(json!({ "app_id": bank.id })).await, 403);
     assert_eq!(writer(&format!("POST /api/apps/{}/_reap", bank.id), json!({})).await.status(), 404);
 
+    gateway.serves(&shop).await;
+    let seen_by_bank = as_key(&gateway, ("bank", "s"), &format!("GET /api/apps/{}", bank.id), "")
+        .send()
+        .await
+        .unwrap();
+    assert_eq!(gateway.app(&bank).await["woken_by"]["route"], "shop");
+    assert_eq!(seen_by_bank.json::<Value>().await.unwrap()["woken_by"], Value::Null);
+
+    assert_eq!(
+        writer("PUT /api/routes/shop/reaper", json!({ "enabled": false })).await.status(),
+        200
+    );
+    assert_eq!(
+        writer(&format!("GET /api/apps/{}/history", shop.id), json!({})).await.status(),
+        200
+    );
+    assert_eq!(writer("DELETE /api/routes/shop/reaper", json!({})).await.status(), 200);
     gateway.act(&shop, "_reset").await;
     let mut heard = String::new();
     while !heard.contains(shop.id.as_str()) {

@@ -63,6 +63,12 @@ pub fn drop_hop_by_hop(headers: &mut HeaderMap) {
     });
 }
 
+/// In HTTP/1.1, only a chunked body can have trailers, or an unknown length.
+pub fn set_chunked(headers: &mut HeaderMap) {
+    headers.remove(header::CONTENT_LENGTH);
+    headers.insert(header::TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
+}
+
 /// The address that the caller used.
 pub struct Public {
     scheme: HeaderValue,

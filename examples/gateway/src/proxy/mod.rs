@@ -16,10 +16,7 @@ use arc_swap::ArcSwap;
 use bytes::Bytes;
 use http::{
     HeaderValue, Method, Request, Response, StatusCode, Version,
-    header::{
-        CACHE_CONTROL, CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, HOST, TE, TRAILER,
-        TRANSFER_ENCODING, UPGRADE,
-    },
+    header::{CACHE_CONTROL, CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, HOST, TE, TRAILER, UPGRADE},
     request::Parts,
 };
 use http_body::Body as _;
@@ -58,9 +55,11 @@ pub struct Proxy {
     reaper: Reaper,
     hosts: ArcSwap<Hosts>,
     reindexing: Mutex<()>,
-    any_version: HttpClient,
-    /// For upgrades, and for a `Host` that differs from the target's: HTTP/2 has neither.
+    /// The usual way out. HTTP/2 would put all of a target's requests on one connection, where
+    /// a hundred long streams keep every other request waiting.
     http1: HttpClient,
+    /// For requests that ask for trailers, as gRPC does.
+    any_version: HttpClient,
     admin: Option<(Domain, axum::Router)>,
     health_path: String,
     trusted_proxies: Vec<IpNet>,
@@ -159,7 +158,8 @@ impl Peer {
         request: Request<Incoming>,
     ) -> Result<Response<Body>, Infallible> {
         let (head, body) = request.into_parts();
-        Ok(match self.destination(&head) {
+        let is_head = head.method == Method::HEAD;
+        let response = match self.destination(&head) {
             Destination::Route(upstream, host) => match Gate::pass_to(&upstream.route, &head).await
             {
                 Ok(visit) => {
@@ -171,7 +171,9 @@ impl Peer {
                 Box::pin(admin.oneshot(Request::from_parts(head, body))).await?.map(Either::Right)
             }
             Destination::Here(status, text) => answer(status, text),
-        })
+        };
+        // Over HTTP/2, hyper would send the body of the gateway's own answers.
+        Ok(if is_head { response.map(|_| Either::Left(Bytes::new().into())) } else { response })
     }
 
     fn destination(&self, head: &Parts) -> Destination {
@@ -228,17 +230,17 @@ impl Peer {
         };
         *request.uri_mut() = uri;
         let is_http2 = std::mem::take(request.version_mut()) == Version::HTTP_2;
-        let upgrade = reframe(&mut request, is_http2);
+        let asks_for_trailers =
+            tokens(request.headers(), &TE).any(|coding| coding.eq_ignore_ascii_case("trailers"));
+        let upgrade = reframe(&mut request, is_http2, asks_for_trailers);
         let headers = request.headers_mut();
         let public = headers::set_forwarded(headers, &self.address, self.is_trusted, &host);
         headers.insert(HOST, if route.preserve_host { host } else { target_host.clone() });
         headers.append(&headers::LOOP, proxy.mark.clone());
 
-        let client = if upgrade.is_some() || route.preserve_host {
-            &proxy.http1
-        } else {
-            &proxy.any_version
-        };
+        // HTTP/2 has no upgrades, and no `Host` apart from the target's.
+        let may_multiplex = asks_for_trailers && upgrade.is_none() && !route.preserve_host;
+        let client = if may_multiplex { &proxy.any_version } else { &proxy.http1 };
         let mut response = match client.request(request).await {
             Ok(response) => response,
             Err(error) => {
@@ -260,6 +262,13 @@ impl Peer {
         *response.version_mut() = Version::default();
         headers::drop_hop_by_hop(response.headers_mut());
         public.rewrite(response.headers_mut(), target);
+        if asks_for_trailers
+            && !is_http2
+            && !response.body().is_end_stream()
+            && response.headers().contains_key(TRAILER)
+        {
+            headers::set_chunked(response.headers_mut());
+        }
         response.map(|body| match ReaperBody::new(body, visit) {
             body if is_http2 && !body.is_end_stream() => {
                 Either::Right(axum::body::Body::new(streams::watched(body, proxy.stall_timeout)))
@@ -271,7 +280,11 @@ impl Peer {
 
 /// Replaces the headers that concern the client's connection with those for the next one.
 /// Gives the client's side of an upgrade, if it asks for one.
-fn reframe(request: &mut Request<Incoming>, is_http2: bool) -> Option<OnUpgrade> {
+fn reframe(
+    request: &mut Request<Incoming>,
+    is_http2: bool,
+    asks_for_trailers: bool,
+) -> Option<OnUpgrade> {
     let has_body = !request.body().is_end_stream();
     let upgrade = request.extensions_mut().remove::<OnUpgrade>();
     let headers = request.headers_mut();
@@ -279,18 +292,16 @@ fn reframe(request: &mut Request<Incoming>, is_http2: bool) -> Option<OnUpgrade>
     let protocol = upgrade.as_ref().and_then(|_| headers.get(UPGRADE).cloned());
     let protocol = protocol
         .filter(|_| !tokens(headers, &UPGRADE).any(|name| name.eq_ignore_ascii_case("h2c")));
-    let takes_trailers =
-        is_http2 || tokens(headers, &TE).any(|coding| coding.eq_ignore_ascii_case("trailers"));
+
     headers::drop_hop_by_hop(headers);
     if is_http2 {
         headers::join_cookies(headers);
     }
-    if takes_trailers {
+    if is_http2 || asks_for_trailers {
         headers.insert(TE, HeaderValue::from_static("trailers"));
     }
     if has_body && (headers.contains_key(TRAILER) || !headers.contains_key(CONTENT_LENGTH)) {
-        headers.remove(CONTENT_LENGTH);
-        headers.insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
+        headers::set_chunked(headers);
     }
     headers.insert(UPGRADE, protocol?);
     headers.insert(CONNECTION, HeaderValue::from_static("upgrade"));

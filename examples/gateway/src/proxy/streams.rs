@@ -13,25 +13,12 @@ use http_body_util::BodyExt;
 use hyper::{body::Incoming, upgrade::OnUpgrade};
 use hyper_util::rt::TokioIo;
 use reaper_tower::{ReaperBody, Visit};
-use tokio::{
-    io::{AsyncWriteExt, BufReader, copy_buf, split},
-    sync::mpsc,
-};
+use tokio::sync::mpsc;
 
-const TUNNEL_BUFFER: usize = 32 * 1024;
-
-/// Joins an upgraded connection to the app's, which stays awake until it hangs up.
+/// Joins an upgraded connection to the app's.
 pub async fn tunnel(client: OnUpgrade, app: OnUpgrade, visit: Visit) -> io::Result<()> {
     let (client, app) = tokio::try_join!(client, app).map_err(io::Error::other)?;
-    let ((from_client, to_client), (from_app, to_app)) =
-        (split(TokioIo::new(client)), split(TokioIo::new(app)));
-    let carry = async |from, mut to: tokio::io::WriteHalf<_>, kept: Option<Visit>| {
-        copy_buf(&mut BufReader::with_capacity(TUNNEL_BUFFER, from), &mut to).await?;
-        drop(kept);
-        to.shutdown().await
-    };
-    tokio::try_join!(carry(from_client, to_app, None), carry(from_app, to_client, Some(visit)))
-        .map(drop)
+    reaper_tower::tunnel(TokioIo::new(client), TokioIo::new(app), visit).await
 }
 
 /// An HTTP/2 client can stall one stream while its socket stays healthy, and then the body is
