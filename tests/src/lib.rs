@@ -12,6 +12,11 @@ pub mod site;
 
 use std::time::{Duration, Instant};
 
+/// The Rust in the manual is compiled and run.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/embedding.md")]
+struct Embedding;
+
 /// Generous, since it only matters when a test fails.
 const PATIENCE: Duration = Duration::from_secs(45);
 

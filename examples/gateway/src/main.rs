@@ -39,7 +39,8 @@ enum Command {
     Init,
 }
 
-#[tokio::main]
+/// This runtime has the reaper's task, the admin port and reloads. Requests have their own.
+#[tokio::main(worker_threads = 2)]
 async fn main() -> ExitCode {
     let filter =
         EnvFilter::builder().with_default_directive(tracing::Level::INFO.into()).from_env_lossy();

@@ -3,6 +3,7 @@
 use std::{path::Path, sync::Arc, time::Duration};
 
 use anyhow::Context;
+use hyper_util::service::TowerToHyperService;
 use reaper_clevercloud::CleverCloud;
 use reaper_core::{
     Reaper, Task,
@@ -11,6 +12,7 @@ use reaper_core::{
 use reaper_store_postgres::PostgresStore;
 use reaper_store_sqlite::SqliteStore;
 use tokio::{
+    runtime::Handle,
     signal::unix::{SignalKind, signal},
     time::timeout,
 };
@@ -44,18 +46,20 @@ pub async fn run(path: &Path) -> anyhow::Result<()> {
         config.admin_listen.map(server::bind).transpose().context("admin.listen")?;
     let listener = server::bind(config.listen).context("listen")?;
     let servers = Servers::new(config.stall_timeout);
-    let proxy = Proxy::new(&reaper, &config, admin.clone(), servers.tasks())?;
+    let runtimes = server::one_runtime_per_core()?;
+    let proxy = Proxy::new(&reaper, &config, admin.clone(), servers.tasks(), runtimes.len())?;
     let webhooks = webhooks::spawn(&reaper, &config)?;
     reload::declare(&reaper, routes);
     let mut task = tokio::spawn(task);
     reaper.ready().await;
 
     tracing::info!(address = %listener.local_addr()?, dry_run = config.options.dry_run, "serving");
-    servers.serve(listener, move |peer| proxy.connection(peer));
+    servers.serve(listener, runtimes, move |peer, runtime| proxy.connection(peer, runtime));
     if let Some((listener, admin)) = admin_listener.zip(admin) {
         tracing::info!(address = %listener.local_addr()?, "serving the console and the admin API");
-        servers
-            .serve(listener, move |_| hyper_util::service::TowerToHyperService::new(admin.clone()));
+        servers.serve(listener, vec![Handle::current()], move |_, _| {
+            TowerToHyperService::new(admin.clone())
+        });
     }
     let outcome = tokio::select! {
         _ = terminate.recv() => Ok(()),

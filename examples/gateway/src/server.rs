@@ -3,12 +3,14 @@
 use std::{
     convert::Infallible,
     error::Error,
+    io,
     net::SocketAddr,
     pin::pin,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
+    thread,
     time::Duration,
 };
 
@@ -25,7 +27,10 @@ use hyper_util::{
     server::conn::auto::Builder,
 };
 use socket2::{SockRef, TcpKeepalive};
-use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::{
+    net::{TcpListener, TcpSocket, TcpStream},
+    runtime::{self, Handle},
+};
 use tokio_io_timeout::TimeoutWriter;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
@@ -47,6 +52,20 @@ pub fn bind(address: SocketAddr) -> anyhow::Result<TcpListener> {
         .with_context(|| format!("cannot listen on {address}"))
 }
 
+/// A single-threaded runtime for each core. A request and its connection to the target then stay
+/// on one thread, and none waits behind the reaper's own work.
+pub fn one_runtime_per_core() -> io::Result<Vec<Handle>> {
+    let start = |core| {
+        let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
+        let handle = runtime.handle().clone();
+        thread::Builder::new()
+            .name(format!("proxy-{core}"))
+            .spawn(move || runtime.block_on(std::future::pending::<()>()))?;
+        Ok(handle)
+    };
+    (0..thread::available_parallelism()?.get()).map(start).collect()
+}
+
 #[derive(Clone)]
 pub struct Servers {
     http: Arc<Builder<TokioExecutor>>,
@@ -66,6 +85,8 @@ impl Servers {
             .timer(TokioTimer::new())
             .keep_alive_interval(KEEPALIVE)
             .max_header_list_size(MAX_HEAD_SIZE);
+        // For the usual small response, one copy is cheaper than a vectored write.
+        http.http1().writev(false);
         // A held request's body is not read. It must not use up the window of its whole connection.
         http.http2()
             .max_concurrent_streams(STREAMS)
@@ -91,10 +112,12 @@ impl Servers {
         self.tasks.wait().await;
     }
 
+    /// Deals the connections out to the runtimes in turn. `service_for` is told which one.
     pub fn serve<S, B>(
         &self,
         listener: TcpListener,
-        service_for: impl Fn(SocketAddr) -> S + Send + 'static,
+        runtimes: Vec<Handle>,
+        service_for: impl Fn(SocketAddr, usize) -> S + Send + 'static,
     ) where
         S: Service<
                 Request<Incoming>,
@@ -108,10 +131,17 @@ impl Servers {
     {
         let this = self.clone();
         self.tasks.spawn(async move {
-            while let Some(accepted) = this.closing.run_until_cancelled(listener.accept()).await {
-                match accepted {
+            for (turn, runtime) in runtimes.iter().enumerate().cycle() {
+                let Some(accepted) = this.closing.run_until_cancelled(listener.accept()).await
+                else {
+                    return;
+                };
+                match accepted.and_then(|(stream, peer)| Ok((stream.into_std()?, peer))) {
                     Ok((stream, peer)) => {
-                        _ = this.tasks.spawn(this.clone().converse(stream, service_for(peer)))
+                        _ = this.tasks.spawn_on(
+                            this.clone().converse(stream, service_for(peer, turn)),
+                            runtime,
+                        )
                     }
                     Err(error) => {
                         tracing::error!(%error, "cannot accept a connection");
@@ -122,7 +152,7 @@ impl Servers {
         });
     }
 
-    async fn converse<S, B>(self, stream: TcpStream, service: S)
+    async fn converse<S, B>(self, stream: std::net::TcpStream, service: S)
     where
         S: Service<
                 Request<Incoming>,
@@ -132,6 +162,7 @@ impl Servers {
             >,
         B: Body<Data = Bytes, Error: Into<Box<dyn Error + Send + Sync>>> + Send + 'static,
     {
+        let Ok(stream) = TcpStream::from_std(stream) else { return };
         _ = stream.set_nodelay(true);
         _ = SockRef::from(&stream).set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE));
         // A peer that stops reading would otherwise keep its app awake for ever.

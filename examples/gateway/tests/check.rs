@@ -91,3 +91,19 @@ fn a_mistake_is_named_and_no_secret_is_shown() {
             .contains("`dry_run` is given twice")
     );
 }
+
+#[test]
+fn the_toml_in_the_manual_is_accepted() {
+    let pages = [
+        include_str!("../../../docs/gateway.md"),
+        include_str!("../../../docs/settings.md"),
+        include_str!("../../../docs/clustering.md"),
+    ];
+    let blocks: Vec<_> = pages
+        .iter()
+        .flat_map(|page| page.split("```toml").skip(1))
+        .filter_map(|rest| rest.split("```").next())
+        .collect();
+    assert_eq!(blocks.len(), 4);
+    blocks.into_iter().for_each(|block| _ = check(".toml", block).unwrap());
+}

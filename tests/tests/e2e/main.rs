@@ -7,6 +7,7 @@ mod client;
 mod cluster;
 mod console;
 mod durability;
+mod fixtures;
 mod layer;
 mod lifecycle;
 mod outside;

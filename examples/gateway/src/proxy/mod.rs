@@ -1,5 +1,6 @@
 //! The reverse proxy: find the route, pass the gate, forward.
 
+mod clients;
 mod headers;
 mod hosts;
 mod streams;
@@ -26,40 +27,27 @@ use hyper::{
     service::{Service, service_fn},
     upgrade::OnUpgrade,
 };
-use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
-use hyper_util::{
-    client::legacy::{Client, connect::HttpConnector},
-    rt::{TokioExecutor, TokioTimer},
-};
 use ipnet::IpNet;
 use reaper_core::{Domain, Reaper};
 use reaper_tower::{Gate, ReaperBody, Visit};
-use rustls::crypto::aws_lc_rs::default_provider;
 use tokio_util::task::TaskTracker;
 use tower::ServiceExt;
 
 use self::{
+    clients::Clients,
     headers::tokens,
     hosts::{Hosts, Upstream},
 };
-use crate::{config::Config, server::KEEPALIVE};
-
-/// Shorter than most servers keep an idle connection, so that it is this side that closes it.
-const POOL_IDLE_TIME: Duration = Duration::from_secs(4);
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+use crate::config::Config;
 
 type Body = Either<ReaperBody<Incoming>, axum::body::Body>;
-type HttpClient = Client<HttpsConnector<HttpConnector>, Incoming>;
 
 pub struct Proxy {
     reaper: Reaper,
     hosts: ArcSwap<Hosts>,
     reindexing: Mutex<()>,
-    /// The usual way out. HTTP/2 would put all of a target's requests on one connection, where
-    /// a hundred long streams keep every other request waiting.
-    http1: HttpClient,
-    /// For requests that ask for trailers, as gRPC does.
-    any_version: HttpClient,
+    /// One for each runtime.
+    clients: Vec<Clients>,
     admin: Option<(Domain, axum::Router)>,
     health_path: String,
     trusted_proxies: Vec<IpNet>,
@@ -72,6 +60,7 @@ pub struct Proxy {
 /// One client's connection.
 struct Peer {
     proxy: Arc<Proxy>,
+    runtime: usize,
     address: HeaderValue,
     is_trusted: bool,
 }
@@ -82,29 +71,13 @@ impl Proxy {
         config: &Config,
         admin: Option<axum::Router>,
         tunnels: TaskTracker,
+        runtimes: usize,
     ) -> anyhow::Result<Arc<Self>> {
-        let mut tcp = HttpConnector::new();
-        tcp.enforce_http(false);
-        tcp.set_nodelay(true);
-        tcp.set_keepalive(Some(KEEPALIVE));
-        tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
-        let tls = || {
-            HttpsConnectorBuilder::new()
-                .with_provider_and_platform_verifier(default_provider())
-                .map(|tls| tls.https_or_http())
-        };
-        let mut client = Client::builder(TokioExecutor::new());
-        client
-            .pool_timer(TokioTimer::new())
-            .pool_idle_timeout(POOL_IDLE_TIME)
-            .set_host(false)
-            .http2_adaptive_window(true);
         Ok(Arc::new(Self {
             reaper: reaper.clone(),
             hosts: ArcSwap::default(),
             reindexing: Mutex::default(),
-            any_version: client.build(tls()?.enable_all_versions().wrap_connector(tcp.clone())),
-            http1: client.build(tls()?.enable_http1().wrap_connector(tcp)),
+            clients: Clients::several(runtimes)?,
             admin: config.admin_domain.clone().zip(admin),
             health_path: config.health_path.clone(),
             trusted_proxies: config.trusted_proxies.clone(),
@@ -117,6 +90,7 @@ impl Proxy {
     pub fn connection(
         self: &Arc<Self>,
         address: SocketAddr,
+        runtime: usize,
     ) -> impl Service<
         Request<Incoming>,
         Response = Response<Body>,
@@ -126,6 +100,7 @@ impl Proxy {
         let ip = address.ip().to_canonical();
         let peer = Arc::new(Peer {
             proxy: self.clone(),
+            runtime,
             address: ip.to_string().try_into().unwrap_or(HeaderValue::from_static("unknown")),
             is_trusted: self.trusted_proxies.iter().any(|network| network.contains(&ip)),
         });
@@ -240,7 +215,8 @@ impl Peer {
 
         // HTTP/2 has no upgrades, and no `Host` apart from the target's.
         let may_multiplex = asks_for_trailers && upgrade.is_none() && !route.preserve_host;
-        let client = if may_multiplex { &proxy.any_version } else { &proxy.http1 };
+        let clients = &proxy.clients[self.runtime];
+        let client = if may_multiplex { &clients.any_version } else { &clients.http1 };
         let mut response = match client.request(request).await {
             Ok(response) => response,
             Err(error) => {
