@@ -12,12 +12,13 @@ use reaper_core::{
     store::{Batch, Changes, Record, Revision, Shelf, Store, StoreError},
 };
 use sqlx::{
-    Sqlite, SqlitePool, Transaction,
+    ConnectOptions, QueryBuilder, Sqlite, SqlitePool, Transaction,
     sqlite::{SqliteConnectOptions, SqlitePoolOptions, SqliteSynchronous},
 };
 use tokio::sync::OnceCell;
 
 const MIGRATIONS: [&str; 1] = [include_str!("../migrations/0001_records.sql")];
+const ROWS_PER_INSERT: usize = 50;
 const SQLITE_CORRUPT: u32 = 11;
 const SQLITE_NOTADB: u32 = 26;
 
@@ -54,6 +55,7 @@ impl SqliteStore {
             let options = SqliteConnectOptions::new()
                 .filename(&self.path)
                 .create_if_missing(true)
+                .disable_statement_logging()
                 // An intent that a power cut could undo would let a command be sent twice.
                 .synchronous(SqliteSynchronous::Full)
                 .busy_timeout(Duration::from_secs(2));
@@ -66,7 +68,10 @@ impl SqliteStore {
 
     /// Opens and migrates the file now, so that a damaged or newer one is refused at once.
     pub async fn open(&self) -> Result<(), StoreError> {
-        self.run(async { Ok(()) }).await
+        // Not a check of the whole file, whose history can take many seconds to read.
+        let read_live =
+            "SELECT sum(length(value)) FROM reaper_records WHERE live AND value IS NOT NULL";
+        self.run(async { Ok(sqlx::query(read_live).execute(self.pool()).await.map(drop)?) }).await
     }
 
     async fn run<T>(
@@ -78,17 +83,7 @@ impl SqliteStore {
         work.await.map_err(|failure| self.explain(failure))
     }
 
-    /// Nothing is written to a file until it is known to be sound and not too new.
     async fn migrate(&self) -> Result<(), Failure> {
-        let verdict: String =
-            sqlx::query_scalar("PRAGMA quick_check(1)").fetch_one(self.pool()).await?;
-        if verdict != "ok" {
-            let verdict = verdict.replace('\n', " ");
-            return Err(Failure::Store(StoreError::Corrupt(format!(
-                "{}: {verdict}",
-                self.path.display()
-            ))));
-        }
         let mut tx = self.write().await?;
         let exists = "SELECT count(*) FROM sqlite_schema WHERE name = 'reaper_head'";
         let is_new = sqlx::query_scalar::<_, i64>(exists).fetch_one(&mut *tx).await? == 0;
@@ -155,8 +150,6 @@ impl Store for SqliteStore {
     async fn commit(&self, batch: &Batch) -> Result<Revision, StoreError> {
         const STALE: &str = "SELECT count(*) FROM json_each(?) AS e WHERE e.value ->> 1 != coalesce(
             (SELECT revision FROM reaper_records AS r WHERE r.key = e.value ->> 0 AND r.value IS NOT NULL), 0)";
-        const PUT: &str = "INSERT OR REPLACE INTO reaper_records
-            SELECT value ->> 0, value ->> 1, ?, ?, value ->> 2 FROM json_each(?)";
         const ERASE: &str =
             "DELETE FROM reaper_records WHERE key IN (SELECT value FROM json_each(?))";
         fn list(items: &impl serde::Serialize) -> String {
@@ -166,10 +159,6 @@ impl Store for SqliteStore {
             .writes
             .iter()
             .partition(|write| write.shelf == Shelf::Archive && write.value.is_none());
-        let put: Vec<_> = put
-            .iter()
-            .map(|write| (&write.key, write.shelf == Shelf::Live, &write.value))
-            .collect();
         self.run(async {
             let mut tx = self.write().await?;
             let revision = head(&mut tx).await?.1.0 + 1;
@@ -181,12 +170,15 @@ impl Store for SqliteStore {
             {
                 return Err(Failure::Store(StoreError::Conflict));
             }
-            sqlx::query(PUT)
-                .bind(revision)
-                .bind(SystemClock.now().0)
-                .bind(list(&put))
-                .execute(&mut *tx)
-                .await?;
+            let now = SystemClock.now().0;
+            for writes in put.chunks(ROWS_PER_INSERT) {
+                let mut insert = QueryBuilder::new("INSERT OR REPLACE INTO reaper_records ");
+                insert.push_values(writes, |mut row, write| {
+                    row.push_bind(&write.key).push_bind(write.shelf == Shelf::Live);
+                    row.push_bind(revision).push_bind(now).push_bind(&write.value);
+                });
+                insert.build().execute(&mut *tx).await?;
+            }
             if !erased.is_empty() {
                 let keys: Vec<_> = erased.iter().map(|write| &write.key).collect();
                 sqlx::query(ERASE).bind(list(&keys)).execute(&mut *tx).await?;

@@ -20,6 +20,11 @@ use tracing_subscriber::EnvFilter;
 
 use self::config::Config;
 
+/// Reading thousands of routes takes as much memory as serving them, and the system's allocator
+/// would never give it back.
+#[global_allocator]
+static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
+
 #[derive(Parser)]
 #[command(version, about)]
 enum Command {

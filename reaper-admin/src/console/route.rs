@@ -190,7 +190,7 @@ impl View<'_> {
             }
             @if !others.is_empty() { dt { "Shared with" } dd { @for id in others { div { a href=(page.route_url(id)) { (id) } } } } }
             @if !bypassing.is_empty() {
-                dt { "Other domains" }
+                dt { "Also served on" }
                 dd { @for domain in bypassing { div { (domain) } } span.soft { "The reaper cannot see traffic that goes straight to these." } }
             }
         }

@@ -224,10 +224,14 @@ impl Engine {
             self.dismiss(app);
             return None;
         }
-        let mut facts = mirror.facts(app, now, tx.options);
-        // Until its own node is registered, the mirror speaks for only part of the cluster.
+        // Before its own node has joined, and after it has left, the mirror lacks that node's
+        // routes and traffic. The fate of a command is all that may be noted then.
         let is_registered = mirror.nodes.contains_key(tx.node);
-        facts.nodes_answered &= is_registered;
+        if !is_registered && slot.news_for(record.epoch).is_none_or(|news| news.outcome.is_none()) {
+            self.enqueue(app, None);
+            return None;
+        }
+        let mut facts = mirror.facts(app, now, tx.options);
         let may_release = !facts.managed
             && is_registered
             && mirror.nodes.values().all(|node| node.value.has_declared);

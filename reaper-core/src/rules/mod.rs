@@ -26,6 +26,9 @@ use crate::{AppId, Status, cloud::Condition, record::AppRecord};
 /// How often a command's deployment is read.
 const FOLLOW_INTERVAL: Duration = Duration::from_secs(2);
 
+/// The oldest reading on which a command is decided.
+const FRESH_ENOUGH: Duration = Duration::from_secs(10);
+
 /// What to do about one app, given what is known.
 pub(crate) fn decide(app: &AppId, record: &AppRecord, facts: &Facts<'_>, news: &News) -> Decision {
     let mut look =

@@ -11,6 +11,9 @@ use crate::{
     time::backoff,
 };
 
+/// How far an app's state is taken to lag behind its deployments, at the most.
+const LONGEST_LAG: Duration = Duration::from_secs(120);
+
 /// A reading that is not out of date.
 #[derive(Clone, Copy)]
 pub(super) struct Sight<'a> {
@@ -21,8 +24,8 @@ pub(super) struct Sight<'a> {
     pub latest: Option<(Action, Progress)>,
     /// `latest` is someone else's, and was not there at the reading before.
     pub is_news: bool,
-    /// No reading came before this one, so nothing is known to be new.
-    pub is_first: bool,
+    /// `latest` is a start that succeeded so lately that the app's state may not show it yet.
+    pub just_deployed: bool,
     /// A start has succeeded since the reading before.
     pub deploy_succeeded: bool,
 }
@@ -41,8 +44,7 @@ impl Sight<'_> {
     pub fn shows_life(&self) -> bool {
         match self.latest {
             Some((Action::Start, Progress::UnderWay)) => true,
-            Some((Action::Start, Progress::Succeeded)) if self.is_news && !self.is_first => true,
-            _ => self.says(&Condition::Running) && !self.ends_in_stop(),
+            _ => self.just_deployed || self.says(&Condition::Running) && !self.ends_in_stop(),
         }
     }
 }
@@ -167,7 +169,10 @@ impl<'a> Look<'a> {
             None => None,
         };
         let mut starts = deployments.iter().filter(|deployment| deployment.action == Action::Start);
-        let deploy_succeeded = starts.clone().next().is_some_and(|start| self.note_deploy(start));
+        let deploy_succeeded = starts
+            .clone()
+            .next()
+            .is_some_and(|start| self.note_deploy(start, own == Some(start.serial)));
         if let Some(stop) = self.out.record.sleep.as_ref().map(|sleep| sleep.after)
             && let Some(start) = starts.rfind(|start| start.serial > stop)
         {
@@ -177,13 +182,19 @@ impl<'a> Look<'a> {
         record.seen = Some(newest);
         record.deploying =
             deployments.first().is_some_and(|newest| newest.progress == Progress::UnderWay);
+        let is_news =
+            latest.is_some_and(|latest| Some(latest.serial) > seen && Some(latest.serial) != own);
+        let is_deployed = latest.is_some_and(|latest| {
+            (latest.action, latest.progress) == (Action::Start, Progress::Succeeded)
+        });
+        let is_recent =
+            record.last_deploy.is_some_and(|deploy| self.facts.now < deploy.at + LONGEST_LAG);
         Some(Sight {
             age: self.facts.now.since(asked_at),
             condition,
             latest: latest.map(|latest| (latest.action, latest.progress)),
-            is_news: latest
-                .is_some_and(|latest| Some(latest.serial) > seen && Some(latest.serial) != own),
-            is_first: seen.is_none(),
+            is_news,
+            just_deployed: is_deployed && (is_news && seen.is_some() || is_recent),
             deploy_succeeded,
         })
     }
@@ -245,15 +256,15 @@ impl<'a> Look<'a> {
     }
 
     /// Remembers the newest start, and says whether it has just succeeded.
-    fn note_deploy(&mut self, start: &Deployment) -> bool {
+    fn note_deploy(&mut self, start: &Deployment, is_own: bool) -> bool {
         let (before, now) = (self.out.record.last_deploy, self.facts.now);
         if before.is_some_and(|before| {
             (before.serial, before.progress) == (start.serial, start.progress)
         }) {
             return false;
         }
-        // A deployment has no end date. One that was seen under way ended just now, at the latest.
-        let watched = before.is_some_and(|before| before.progress == Progress::UnderWay);
+        // A deployment has no end date. One known to be under way ended just now, at the latest.
+        let watched = is_own || before.is_some_and(|before| before.progress == Progress::UnderWay);
         let at = if watched { now } else { start.at.min(now) };
         self.out.record.last_deploy =
             Some(LastDeploy { serial: start.serial, progress: start.progress, at });

@@ -4,7 +4,7 @@ use std::{fmt, time::Duration};
 
 use serde::Serialize;
 
-use super::{Brake, Depth, FOLLOW_INTERVAL, Facts, Fate, Look, cause};
+use super::{Brake, Depth, FOLLOW_INTERVAL, FRESH_ENOUGH, Facts, Fate, Look, cause};
 use crate::{
     Status, Timestamp,
     cloud::{Action, Condition, Progress},
@@ -16,8 +16,6 @@ const CLOSING_WINDOW: Duration = Duration::from_secs(5);
 /// How long after its decision a command may still be sent. With the closing window, it must
 /// not exceed the time for which a gate stays closed without a verdict.
 pub(crate) const SEND_WINDOW: Duration = Duration::from_secs(5);
-/// The oldest reading on which a stop is begun.
-const FRESH_ENOUGH: Duration = Duration::from_secs(10);
 
 /// Why an app that is up is not being stopped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -167,7 +165,7 @@ impl Look<'_> {
                 Some((Action::Start, Progress::UnderWay))
                     if sight.is_news && sight.says(&Condition::Starting) =>
                 {
-                    return self.follow_outside_start("the app is starting");
+                    return self.follow_outside_start(cause::STARTING);
                 }
                 _ => {}
             }
@@ -249,6 +247,10 @@ impl Look<'_> {
         let waited = ends.into_iter().flatten().max().is_none_or(|end| self.out.has_come(end));
         let sweep_interval = options.tuning.sweep_interval;
         match reason {
+            // A ready path can bring an app up just ahead of the cloud's word.
+            Some(StaysUp::Deploying) if now < self.out.record.since + FRESH_ENOUGH => {
+                self.read(Depth::Deployments, FOLLOW_INTERVAL)
+            }
             Some(StaysUp::Deploying) => self.read(Depth::Full, sweep_interval.min(FRESH_ENOUGH)),
             Some(StaysUp::DeployFailed) if otherwise_due => {
                 self.read(Depth::Deployments, sweep_interval)

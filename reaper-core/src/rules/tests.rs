@@ -228,6 +228,7 @@ fn each_row_of_the_table_of_states() {
         ("finished late", too_late(Life::starting()).then(Running, ASLEEP, (Start, Succeeded)), Up, &[Stop, Start]),
         ("barred", Life::down().woken().read(Condition::Barred(String::new()), ASLEEP), Error, &[Stop]),
         ("gone", Life::down().look(missing()), WaitingForInit, &[Stop]),
+        ("a reset while the state lags", Life::starting().then(Starting, ASLEEP, (Start, UnderWay)).reset().then(Stopped, ASLEEP, (Start, Succeeded)), Up, &[Stop, Start]),
         ("a reset keeps a pending stop", Life::stopping().reset(), WaitingForShutdown, &[Stop]),
         ("a reset keeps a pending start", Life::starting().reset().read(Stopped, ASLEEP), WaitingForUp, &[Stop, Start]),
         ("released asleep", released(Life::down()).read(Stopped, ASLEEP), WaitingForUp, &[Stop, Start]),

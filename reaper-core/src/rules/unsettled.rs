@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Depth, FOLLOW_INTERVAL, Fate, Look, Sight};
+use super::{Depth, FOLLOW_INTERVAL, Fate, Look, Sight, cause::STARTING};
 use crate::{
     Status,
     cloud::{Action, Condition, Progress},
@@ -35,10 +35,12 @@ impl Look<'_> {
             (Some((sight, _)), _) if sight.ends_in_stop() => {
                 self.out.enter(Status::Down, FOUND_STOPPED)
             }
-            (Some((_, Condition::Running)), _) | (None, Some(Condition::Running)) => self.come_up(),
-            (Some((sight, _)), _) if sight.latest == Some((Action::Start, Progress::UnderWay)) => {
-                self.follow_outside_start("the app is starting");
+            // Those who wait for it must not be let go before it answers.
+            (Some((sight, _)), _) if sight.just_deployed && record.presumed_asleep => {
+                self.follow_outside_start(STARTING)
             }
+            (Some((_, Condition::Running)), _) | (None, Some(Condition::Running)) => self.come_up(),
+            (Some((sight, _)), _) if sight.shows_life() => self.follow_outside_start(STARTING),
             (Some((_, Condition::Stopped)), _) | (None, Some(Condition::Stopped)) => {
                 self.out.enter(Status::Down, FOUND_STOPPED);
             }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Depth, FOLLOW_INTERVAL, Facts, Look, Sight};
+use super::{Depth, FOLLOW_INTERVAL, FRESH_ENOUGH, Facts, Look, Sight};
 use crate::{
     Status,
     cloud::{Action, Answer, Condition, Progress},
@@ -16,6 +16,7 @@ const PROBE_PATIENCE: Duration = Duration::from_secs(60);
 /// Causes that are written in more than one place.
 pub(crate) mod cause {
     pub const REQUEST: &str = "a request needs the app";
+    pub const STARTING: &str = "the app is starting";
     pub const UP: &str = "the app is up";
     pub const STOPPED_OUTSIDE: &str = "someone else stopped the app";
 }
@@ -72,7 +73,14 @@ impl Look<'_> {
         if is_late || out.record.retry.is_some_and(|retry| !out.has_come(retry.at)) {
             return;
         }
-        let is_still = |sight: Sight<'_>| sight.condition.is_some() && !self.out.record.deploying;
+        // With an API that is always slow, an old look is in the end better than no start.
+        let is_fresh = |sight: Sight<'_>| {
+            sight.age <= FRESH_ENOUGH
+                || facts.now >= out.record.since + facts.policy.fail_timeout / 2
+        };
+        let is_still = |sight: Sight<'_>| {
+            sight.condition.is_some() && !out.record.deploying && is_fresh(sight)
+        };
         if self.sight.is_some_and(is_still) {
             self.out.command(Action::Start);
         } else {
@@ -121,8 +129,11 @@ impl Look<'_> {
         };
         self.out.probe = trusted && !ready;
         if ready {
-            if let Some(started_at) =
-                self.out.record.action_at.filter(|&at| own && at >= self.out.record.since)
+            if let Some(started_at) = self
+                .out
+                .record
+                .action_at
+                .filter(|&at| own && (self.out.record.since..self.facts.now).contains(&at))
             {
                 self.out.end_sleep(started_at);
                 let (took, usual) =

@@ -57,7 +57,8 @@ pub async fn engine() {
         let mut gateway = setup.start().await;
         knows_every_app(&gateway).await;
         let first = ms(began);
-        spin(async || gateway.read("/savings").await["apps_with_cost"] == count).await;
+        let last = format!("/apps/{}/savings", sites[count - 1].id);
+        spin(async || gateway.read(&last).await["cost"].is_object()).await;
 
         gateway.terminate().await;
         let began = Instant::now();
@@ -65,7 +66,7 @@ pub async fn engine() {
         gateway.serving().await;
         gateway.reaches(&sites[count - 1], "Down").await;
         let restart = ms(began);
-        sleep(secs(5 + count as u64 / 10_000)).await;
+        sleep(secs(2 + count as u64 / 15_000)).await;
         let calls = platform.calls();
         let (idle, calls) = (load(&gateway.process, 30).await, platform.calls() - calls);
         let (resident, peak) =
@@ -73,7 +74,7 @@ pub async fn engine() {
 
         let mut wakes = Vec::new();
         for site in &sites[..5] {
-            sleep(secs(2)).await;
+            sleep(secs(3) / 2).await;
             let asked = Instant::now();
             gateway.get_with(site, "/", ("accept", "text/html")).await;
             spin(async || platform.counts(site).0 == 1).await;

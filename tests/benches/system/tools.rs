@@ -92,7 +92,13 @@ pub async fn knows_every_app(gateway: &Gateway) {
         counts["WaitingForInit"] == 0 && (counts["Up"] != 0 || counts["Down"] != 0)
     };
     until("every app is known", async || {
-        is_known(&gateway.call("GET /overview", Value::Null).await.1["counts"])
+        // Counting takes longer the more apps there are, so the gateway gets a rest to match.
+        let asked = Instant::now();
+        let is_done = is_known(&gateway.call("GET /overview", Value::Null).await.1["counts"]);
+        if !is_done {
+            tokio::time::sleep(asked.elapsed().min(reaper_tests::secs(1) / 10) * 4).await;
+        }
+        is_done
     })
     .await;
 }

@@ -68,7 +68,8 @@ impl World {
             if std::mem::replace(
                 &mut watch.unsettled,
                 is("Error") || is("WaitingForInit") || forgotten,
-            ) {
+            ) || !watch.has_record
+            {
                 watch.settled_at = now;
             }
             (watch.has_record, watch.given_up) = (true, forgotten && is("Error"));
@@ -103,7 +104,7 @@ impl World {
             let target = &self.apps[used];
             let mut recent = target.entries.iter().rev().take(3);
             let meddled = recent.any(|entry| {
-                !entry.by_reaper && entry.date > ORIGIN || entry.result != Progress::Succeeded
+                !entry.by_reaper && entry.date >= ORIGIN || entry.result != Progress::Succeeded
             });
             let is_needed = used == app || !self.apps[app].watch.lost_route;
             let owed =
@@ -117,7 +118,7 @@ impl World {
                     "node {life} let a request through to app_{used}, which does not answer"
                 ),
             );
-            let forfeit = used != app && !self.is_settled(app);
+            let forfeit = used != app && !self.is_settled(app) || !is_needed;
             let visits = &mut self.apps[used].watch.visits;
             visits.push(Visit { life, began: now, ended: None, forfeit });
             (used, visits.len() - 1)
@@ -223,7 +224,7 @@ impl World {
         let entries = &self.apps[app].entries;
         // A stop has no id. Someone else's passes for the reaper's own if that one was lost.
         let may_count = |entry: &Entry| {
-            entry.by_reaper || self.tally.faults + self.tally.crashes > 0 && entry.date > ORIGIN
+            entry.by_reaper || self.tally.faults + self.tally.crashes > 0 && entry.date >= ORIGIN
         };
         let stops = entries
             .iter()
@@ -236,10 +237,10 @@ impl World {
         let (count, truth) = (stops.clone().count() as f64, stops.map(slept).sum::<f64>());
         // A sleep begins when the stop is seen finished: after the listing's lag and one more reading.
         let least = if was_calm { truth - count * 6.0 } else { 0.0 };
-        // Someone else's start can still be unlisted when the reaper sends its own.
+        // Someone else's start can be missing from the reading on which the reaper sends its own.
         let unlisted =
-            entries.iter().filter(|entry| !entry.by_reaper && entry.date > ORIGIN).count() as f64
-                * 6.0;
+            entries.iter().filter(|entry| !entry.by_reaper && entry.date >= ORIGIN).count() as f64
+                * 35.0;
         let fits = savings.sleeps as f64 <= count
             && (least..=truth + count * 0.1 + unlisted).contains(&savings.total);
         self.require(
