@@ -135,7 +135,6 @@ impl Look<'_> {
                 .action_at
                 .filter(|&at| own && (self.out.record.since..self.facts.now).contains(&at))
             {
-                self.out.end_sleep(started_at);
                 let (took, usual) =
                     (millis(self.facts.now.since(started_at)), &mut self.out.record.usual_boot_ms);
                 *usual = Some(usual.map_or(took, |usual| usual.midpoint(took)));
@@ -147,7 +146,9 @@ impl Look<'_> {
     }
 
     pub(super) fn come_up(&mut self) {
-        self.out.end_sleep(self.facts.now);
+        // A ready path can answer before the call that started the app has returned.
+        let start = self.out.record.intent.as_ref().filter(|intent| intent.action == Action::Start);
+        self.out.end_sleep(start.map_or(self.facts.now, |start| start.at));
         self.out.record.owes_start = false;
         self.out.enter(Status::Up, cause::UP);
     }
