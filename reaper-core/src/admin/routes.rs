@@ -8,10 +8,9 @@ use serde_json::Value;
 use super::{Access, Admin, AdminError, NO_SUCH_ROUTE, Origin, rights::require};
 use crate::{
     AppId, Invalid, Route, RouteId, Settings, Slot, Timestamp,
-    catalogue::{Catalogue, Versions},
-    leader::{Mirror, Transaction, keys::Key},
-    overrides::{Edit, Overrides},
-    record::Release,
+    catalogue::Versions,
+    leader::{Mirror, Transaction},
+    overrides::Edit,
 };
 
 /// What [`RouteDetail`] adds to a route. A route that is read may be put back as it is.
@@ -303,48 +302,4 @@ fn declarations<'a>(mirror: &'a Mirror, id: &'a RouteId) -> impl Iterator<Item =
 
 fn declared(id: &RouteId) -> AdminError {
     AdminError::Conflict(format!("route `{id}` is declared by the host program"))
-}
-
-/// Each of these gives the apps that the change releases.
-impl Transaction<'_> {
-    fn set_stored(&mut self, id: &RouteId, route: Option<Arc<Route>>) -> Vec<AppId> {
-        let mut overrides = Overrides::clone(&self.mirror.overrides);
-        if let Some(route) = route {
-            self.put(Key::Stored(id), &route);
-            overrides.stored.insert(id.clone(), route);
-        } else {
-            self.delete(Key::Stored(id));
-            overrides.stored.remove(id);
-        }
-        self.release_orphans(&overrides)
-    }
-
-    fn set_edit(&mut self, id: &RouteId, edit: Option<Edit>) -> Vec<AppId> {
-        let mut overrides = Overrides::clone(&self.mirror.overrides);
-        if let Some(edit) = edit {
-            self.put(Key::Edit(id), &edit);
-            overrides.edits.insert(id.clone(), edit);
-        } else {
-            self.delete(Key::Edit(id));
-            overrides.edits.remove(id);
-        }
-        self.release_orphans(&overrides)
-    }
-
-    /// An app that loses its last route to an admin's change is released without the usual wait.
-    fn release_orphans(&mut self, overrides: &Overrides) -> Vec<AppId> {
-        self.change_roster();
-        let mirror = self.mirror;
-        let served = mirror.declared.values().flat_map(|routes| overrides.apply(&routes.value));
-        let after = Catalogue::merge(served, self.options.timezone);
-        let orphans =
-            mirror.catalogue.policies.keys().filter(|app| !after.policies.contains_key(*app));
-        let release = |app: &AppId| {
-            let mut decision = self.decision(app);
-            decision.record.release = Some(Release::Due);
-            self.record(&decision);
-            app.clone()
-        };
-        orphans.map(release).collect()
-    }
 }

@@ -8,6 +8,7 @@ mod health;
 pub(crate) mod keys;
 mod mirror;
 mod reports;
+mod rerouting;
 mod slot;
 mod sweep;
 mod transaction;
