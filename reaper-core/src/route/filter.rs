@@ -8,7 +8,7 @@ use std::{
 
 use http::{HeaderMap, HeaderName, Uri, header::USER_AGENT};
 use parking_lot::Mutex;
-use regex::bytes::{RegexSet, RegexSetBuilder};
+use regex_automata::{meta::Regex, util::syntax};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -51,7 +51,7 @@ impl Filter {
     /// a scanner that calls itself `Mozilla/5.0` would take every browser with it.
     pub fn user_agent(text: &str) -> Self {
         let end = if text.chars().count() < crate::record::MAX_VISITOR_TEXT { "$" } else { "" };
-        Self { source: Source::UserAgent, regex: format!("^{}{end}", regex::escape(text)) }
+        Self { source: Source::UserAgent, regex: format!("^{}{end}", regex_syntax::escape(text)) }
     }
 
     fn read(value: &Value) -> Result<Self, Invalid> {
@@ -88,10 +88,10 @@ pub struct Filters(Option<Arc<Compiled>>);
 
 struct Compiled {
     filters: Vec<Filter>,
-    searches: Vec<(Place, RegexSet)>,
+    searches: Vec<(Place, Regex)>,
     /// A regex lends its scratch space without a lock only to the first thread that used it.
     /// A clone shares the program and has scratch space of its own.
-    clones: PerThread<Box<[(Place, RegexSet)]>, 32>,
+    clones: PerThread<Box<[(Place, Regex)]>, 32>,
 }
 
 #[derive(Clone)]
@@ -156,7 +156,7 @@ impl Compiled {
     fn matches(&self, uri: &Uri, headers: &HeaderMap) -> bool {
         let searches = self.clones.mine().get_or_init(|| self.searches.as_slice().into());
         searches.iter().any(|(place, regexes)| {
-            let found = |text: &str| regexes.is_match(text.as_bytes());
+            let found = |text: &str| regexes.is_match(text);
             match place {
                 Place::Path => found(uri.path()),
                 Place::Uri => found(uri.path_and_query().map_or("/", |both| both.as_str())),
@@ -170,7 +170,7 @@ impl Compiled {
     }
 }
 
-fn searches(filters: &[Filter]) -> Result<Vec<(Place, RegexSet)>, Invalid> {
+fn searches(filters: &[Filter]) -> Result<Vec<(Place, Regex)>, Invalid> {
     let mut by_source = BTreeMap::<_, Vec<_>>::new();
     for filter in filters {
         by_source.entry(&filter.source).or_default().push(filter.regex.as_str());
@@ -192,16 +192,21 @@ fn header_name(name: &str) -> Result<HeaderName, Invalid> {
     name.parse().map_err(|_| Invalid::expected("a header's name", &name.into()).within("name"))
 }
 
-fn compile<'a>(regexes: impl IntoIterator<Item = &'a str>) -> Result<RegexSet, Invalid> {
+fn compile<'a>(regexes: impl IntoIterator<Item = &'a str>) -> Result<Regex, Invalid> {
     let regexes: Vec<_> = regexes.into_iter().collect();
     // An empty regex would make every request monitoring, and so stop an app that is in use.
     if regexes.iter().any(|regex| regex.is_empty() || regex.len() > MAX_REGEX_LENGTH) {
         return Err(Invalid::new(format!("expected a regex of 1 to {MAX_REGEX_LENGTH} bytes")));
     }
-    RegexSetBuilder::new(regexes).size_limit(MAX_COMPILED_SIZE).build().map_err(|error| {
-        // The last line has the cause; those before it only draw the regex.
-        let error = error.to_string();
-        let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
+    // Not `regex::RegexSet`, which must be able to name every match and so skips ahead less.
+    let config = Regex::config().utf8_empty(false).nfa_size_limit(Some(MAX_COMPILED_SIZE));
+    let on_bytes = syntax::Config::new().utf8(false);
+    Regex::builder().configure(config).syntax(on_bytes).build_many(&regexes).map_err(|error| {
+        let cause = match error.syntax_error() {
+            Some(regex_syntax::Error::Parse(error)) => error.kind().to_string(),
+            Some(regex_syntax::Error::Translate(error)) => error.kind().to_string(),
+            _ => "it exceeds the size limit once compiled".to_owned(),
+        };
         Invalid::new(format!("bad regex: {cause}"))
     })
 }
