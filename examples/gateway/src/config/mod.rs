@@ -1,11 +1,11 @@
 //! The gateway's file and environment. A file is taken or refused as a whole.
 
 mod access;
+mod routes;
 mod text;
 mod values;
 
 use std::{
-    collections::{HashMap, HashSet},
     net::{Ipv4Addr, SocketAddr},
     path::Path,
     time::Duration,
@@ -13,15 +13,18 @@ use std::{
 
 use anyhow::{Context, bail, ensure};
 use ipnet::IpNet;
-use reaper_core::{Currency, Domain, Invalid, Options, Route, Settings, Tuning, read};
+use reaper_core::{Currency, Domain, Options, Tuning, read};
 use reqwest::Url;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-pub use self::values::StoreAddress;
 use self::{
     access::{Admin, Worker},
     values::{Hidden, Listen, Network, variable, webhook},
+};
+pub use self::{
+    routes::{Routes, why_left_alone},
+    values::StoreAddress,
 };
 
 /// Under the 180 s after which Clever Cloud's balancer gives up on the gateway.
@@ -65,12 +68,6 @@ pub struct Config {
     pub admin_listen: Option<SocketAddr>,
     pub admin_domain: Option<Domain>,
     pub worker: Option<Worker>,
-}
-
-/// What a reload changes.
-pub struct Routes {
-    pub defaults: Settings,
-    pub list: Vec<Route>,
 }
 
 impl Config {
@@ -188,56 +185,4 @@ fn usual_proxies() -> anyhow::Result<Vec<Network>> {
     all.map(|ip| ip.to_owned().try_into())
         .collect::<anyhow::Result<_>>()
         .context("the variable CC_REVERSE_PROXY_IPS")
-}
-
-impl Routes {
-    fn read(defaults: Option<Value>, routes: Option<Value>) -> anyhow::Result<Self> {
-        let defaults = defaults.map_or(Ok(Settings::default()), |given| {
-            Settings::from_json(&given, &Settings::default())
-        });
-        let defaults = defaults.map_err(|invalid| invalid.within("defaults"))?;
-        ensure!(
-            defaults.app_id.is_none(),
-            "defaults.app_id: belongs in a route, or every route would manage this one app"
-        );
-        let entries = match routes {
-            None | Some(Value::Null) => Vec::new(),
-            Some(Value::Array(entries)) => entries,
-            Some(_) => bail!("routes: expected a list; in TOML, each route begins with [[routes]]"),
-        };
-        let read = |(index, entry): (usize, Value)| {
-            let place = |invalid: Invalid| {
-                if invalid.route.is_some() {
-                    invalid
-                } else {
-                    invalid.within(&format!("routes[{index}]"))
-                }
-            };
-            Route::from_json(&entry, &defaults).map_err(place)
-        };
-        let list = entries.into_iter().enumerate().map(read).collect::<Result<Vec<_>, _>>()?;
-        check_together(&list)?;
-        Ok(Self { defaults, list })
-    }
-}
-
-fn check_together(routes: &[Route]) -> anyhow::Result<()> {
-    let (mut ids, mut domains) = (HashSet::new(), HashMap::new());
-    for Route { id, domains: own, targets, .. } in routes {
-        ensure!(ids.insert(id), "route `{id}`: id: another route has this id");
-        ensure!(!own.is_empty(), "route `{id}`: domains: at least one is needed");
-        ensure!(!targets.is_empty(), "route `{id}`: targets: at least one is needed");
-        for domain in own {
-            if let Some(other) = domains.insert(domain, id).filter(|&other| other != id) {
-                bail!("route `{id}`: domains: route `{other}` also has {domain}");
-            }
-        }
-    }
-    Ok(())
-}
-
-/// For a route whose settings ask for the reaper in vain.
-pub fn why_left_alone(route: &Route) -> Option<&'static str> {
-    let in_vain = route.reaper.as_ref().is_some_and(|slot| slot.enabled) && route.app().is_none();
-    in_vain.then_some(", because it has no `app_id` and no target on app-<uuid>.cleverapps.io")
 }

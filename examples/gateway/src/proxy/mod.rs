@@ -1,6 +1,7 @@
 //! The reverse proxy: find the route, pass the gate, forward.
 
 mod clients;
+mod forward;
 mod headers;
 mod hosts;
 mod streams;
@@ -16,20 +17,19 @@ use std::{
 use arc_swap::ArcSwap;
 use bytes::Bytes;
 use http::{
-    HeaderValue, Method, Request, Response, StatusCode, Version,
-    header::{CACHE_CONTROL, CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, HOST, TE, TRAILER, UPGRADE},
+    HeaderValue, Method, Request, Response, StatusCode,
+    header::{CACHE_CONTROL, CONTENT_TYPE, HOST},
     request::Parts,
 };
-use http_body::Body as _;
+
 use http_body_util::Either;
 use hyper::{
     body::Incoming,
     service::{Service, service_fn},
-    upgrade::OnUpgrade,
 };
 use ipnet::IpNet;
 use reaper_core::{Domain, Reaper};
-use reaper_tower::{Gate, ReaperBody, Visit};
+use reaper_tower::{Gate, ReaperBody};
 use tokio_util::task::TaskTracker;
 use tower::ServiceExt;
 
@@ -188,100 +188,6 @@ impl Peer {
             ),
         }
     }
-
-    async fn forward(
-        &self,
-        mut request: Request<Incoming>,
-        upstream: &Upstream,
-        host: HeaderValue,
-        visit: Visit,
-    ) -> Response<Body> {
-        let (proxy, route) = (&*self.proxy, upstream.route.route());
-        let Some((target, target_host)) = upstream.next_target() else {
-            return answer(StatusCode::BAD_GATEWAY, r#"{"error":"the route has no target"}"#);
-        };
-        let Ok(uri) = target.locate(request.uri()) else {
-            return answer(StatusCode::BAD_REQUEST, r#"{"error":"the path cannot be forwarded"}"#);
-        };
-        *request.uri_mut() = uri;
-        let is_http2 = std::mem::take(request.version_mut()) == Version::HTTP_2;
-        let asks_for_trailers =
-            tokens(request.headers(), &TE).any(|coding| coding.eq_ignore_ascii_case("trailers"));
-        let upgrade = reframe(&mut request, is_http2, asks_for_trailers);
-        let headers = request.headers_mut();
-        let public = headers::set_forwarded(headers, &self.address, self.is_trusted, &host);
-        headers.insert(HOST, if route.preserve_host { host } else { target_host.clone() });
-        headers.append(&headers::LOOP, proxy.mark.clone());
-
-        // HTTP/2 has no upgrades, and no `Host` apart from the target's.
-        let may_multiplex = asks_for_trailers && upgrade.is_none() && !route.preserve_host;
-        let clients = &proxy.clients[self.runtime];
-        let client = if may_multiplex { &clients.any_version } else { &clients.http1 };
-        let mut response = match client.request(request).await {
-            Ok(response) => response,
-            Err(error) => {
-                visit.saw(StatusCode::BAD_GATEWAY, &http::HeaderMap::new());
-                tracing::warn!(route = %route.id, "cannot forward: {:#}", anyhow::Error::new(error));
-                return answer(
-                    StatusCode::BAD_GATEWAY,
-                    r#"{"error":"the application does not answer"}"#,
-                );
-            }
-        };
-        visit.saw(response.status(), response.headers());
-        if let Some(upgrade) =
-            upgrade.filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS)
-        {
-            proxy.tunnels.spawn(streams::tunnel(upgrade, hyper::upgrade::on(&mut response), visit));
-            return response.map(|_| Either::Left(Bytes::new().into()));
-        }
-        *response.version_mut() = Version::default();
-        headers::drop_hop_by_hop(response.headers_mut());
-        public.rewrite(response.headers_mut(), target);
-        if asks_for_trailers
-            && !is_http2
-            && !response.body().is_end_stream()
-            && response.headers().contains_key(TRAILER)
-        {
-            headers::set_chunked(response.headers_mut());
-        }
-        response.map(|body| match ReaperBody::new(body, visit) {
-            body if is_http2 && !body.is_end_stream() => {
-                Either::Right(axum::body::Body::new(streams::watched(body, proxy.stall_timeout)))
-            }
-            body => Either::Left(body),
-        })
-    }
-}
-
-/// Replaces the headers that concern the client's connection with those for the next one.
-/// Gives the client's side of an upgrade, if it asks for one.
-fn reframe(
-    request: &mut Request<Incoming>,
-    is_http2: bool,
-    asks_for_trailers: bool,
-) -> Option<OnUpgrade> {
-    let has_body = !request.body().is_end_stream();
-    let upgrade = request.extensions_mut().remove::<OnUpgrade>();
-    let headers = request.headers_mut();
-    // An upgrade to h2c would carry any number of requests past the gate.
-    let protocol = upgrade.as_ref().and_then(|_| headers.get(UPGRADE).cloned());
-    let protocol = protocol
-        .filter(|_| !tokens(headers, &UPGRADE).any(|name| name.eq_ignore_ascii_case("h2c")));
-
-    headers::drop_hop_by_hop(headers);
-    if is_http2 {
-        headers::join_cookies(headers);
-    }
-    if is_http2 || asks_for_trailers {
-        headers.insert(TE, HeaderValue::from_static("trailers"));
-    }
-    if has_body && (headers.contains_key(TRAILER) || !headers.contains_key(CONTENT_LENGTH)) {
-        headers::set_chunked(headers);
-    }
-    headers.insert(UPGRADE, protocol?);
-    headers.insert(CONNECTION, HeaderValue::from_static("upgrade"));
-    upgrade
 }
 
 fn answer(status: StatusCode, json: &'static str) -> Response<Body> {
