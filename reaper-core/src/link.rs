@@ -10,7 +10,8 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AppId, NodeId, Route, Status, Timestamp, Visitor, overrides::Overrides, store::Revision,
+    AppId, NodeId, Status, Timestamp, Visitor, overrides::Overrides, route::Declaration,
+    store::Revision,
 };
 
 /// How a node reaches the leaders.
@@ -34,7 +35,7 @@ pub struct Report {
     pub(crate) node: NodeId,
     pub(crate) presence: Presence,
     /// Sent until a leader has it.
-    pub(crate) routes: Option<Vec<Arc<Route>>>,
+    pub(crate) routes: Option<Declaration>,
     pub(crate) accesses: BTreeMap<AppId, Access>,
     pub(crate) wakes: BTreeMap<AppId, Option<Visitor>>,
     /// Apps that are held to be up, but for which the platform has answered.

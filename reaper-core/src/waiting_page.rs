@@ -34,7 +34,7 @@ pub fn render(reply: &Reply) -> String {
 
 /// One pass, so that a value that looks like a placeholder stays as it is.
 fn fill(route: &Route, app: Option<&AppId>, app_name: Option<&str>, status: Status) -> String {
-    let custom = route.reaper.as_ref().and_then(|slot| slot.config.waiting_page.as_deref());
+    let custom = route.waiting_page().map(|page| &**page);
     let app_id = app.map_or("", AppId::as_str);
     let values = [
         ("{{route_name}}", route.name.as_str()),

@@ -71,10 +71,6 @@ impl Postgres {
         self.run(program("psql"), &["-XAtq", "-v", "ON_ERROR_STOP=1", "-f", "script.sql", &url])
     }
 
-    pub fn dump(&self) -> String {
-        self.run(program("pg_dump"), &["--no-owner", "--inserts", &self.url()])
-    }
-
     pub fn log(&self) -> String {
         fs::read_to_string(self.folder.path().join("log")).unwrap()
     }

@@ -1,4 +1,4 @@
-use std::{borrow::Cow, collections::BTreeSet};
+use std::borrow::Cow;
 
 use axum::{
     Json,
@@ -46,15 +46,13 @@ fn csv(rows: &[MonthlySaving]) -> csv::Result<Vec<u8>> {
     let mut writer =
         csv::WriterBuilder::new().quote_style(csv::QuoteStyle::NonNumeric).from_writer(&mut bytes);
     writer.write_record(["month", "app_id", "app_name", "tenant", "teams", "currency", "saved"])?;
-    let list =
-        |names: &BTreeSet<String>| names.iter().map(String::as_str).collect::<Vec<_>>().join(", ");
     for row in rows {
         writer.write_record([
             &row.month,
             row.app_id.as_str(),
             &as_text(row.name.as_deref().unwrap_or_default()),
-            &as_text(&list(&row.tenants)),
-            &as_text(&list(&row.teams)),
+            &as_text(&row.tenants.join(", ")),
+            &as_text(&row.teams.join(", ")),
             &row.currency.to_string(),
             &format!("{:.4}", row.saved),
         ])?;

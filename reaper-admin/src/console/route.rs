@@ -70,7 +70,7 @@ pub async fn render(page: &Page, id: &RouteId, feedback: Feedback) -> Result<Mar
         @if let Some(refusal) = &feedback.refusal { p.banner.bad role="alert" { "Nothing was done: " (refusal) "." } }
         @if feedback.saved { p.banner.good role="status" { "The settings are saved, and apply on every node." } }
         div #state.columns data-live {
-            section.card { (view.state(app.as_ref())) }
+            section.card { (view.state(app.as_ref(), &history)) }
             @if let Some(savings) = savings.as_ref().filter(|savings| savings.enabled) { section.card { (view.savings(savings)) } }
         }
         div #history data-live { @if !history.is_empty() { section.card { (view.history(&history)) } } }
@@ -116,11 +116,11 @@ impl View<'_> {
         }
     }
 
-    fn state(&self, app: Option<&App>) -> Markup {
+    fn state(&self, app: Option<&App>, history: &[Transition]) -> Markup {
         let (page, route) = (self.page, &self.detail.route);
         html! {
             @match app {
-                Some(app) => (self.headline(app)),
+                Some(app) => (self.headline(app, history)),
                 None => {
                     h2 { "The reaper leaves this route alone" }
                     p.soft { @if self.writes { "Enable it below, and its app sleeps when nobody uses it." } @else { "Someone who may write this route can enable it." } }
@@ -146,8 +146,17 @@ impl View<'_> {
         }
     }
 
-    fn headline(&self, app: &App) -> Markup {
+    fn headline(&self, app: &App, history: &[Transition]) -> Markup {
         let page = self.page;
+        // Why an app sleeps was said when its stop began.
+        let cause = match history {
+            [_, stop, ..]
+                if (stop.to, app.status) == (Status::WaitingForShutdown, Status::Down) =>
+            {
+                &stop.cause
+            }
+            _ => &app.cause,
+        };
         let lasted = words::span(page.now.since(app.last_status_update));
         html! {
             h2 {
@@ -157,7 +166,7 @@ impl View<'_> {
             p.soft {
                 @match app.stays_up_because {
                     Some(reason) => { "It stays up because " (reason) "." }
-                    None => (words::sentence(&app.cause)),
+                    None => (words::sentence(cause)),
                 }
                 @if app.status == Status::Error { " Look at its deployments in the cloud's console; then deploy it again, or reset it here." }
             }

@@ -8,6 +8,8 @@ mod apps;
 mod browse;
 mod cluster;
 mod detect;
+mod edits;
+mod overview;
 mod rights;
 mod routes;
 mod savings;
@@ -21,8 +23,9 @@ pub use self::{
     actions::Readiness,
     apps::App,
     browse::{RouteOrder, RoutePage, RouteQuery, RouteRow},
-    cluster::{KillSwitch, NodeSummary, Overview, Warning, WarningKind},
+    cluster::KillSwitch,
     detect::{CloudApp, Detected},
+    overview::{NodeSummary, Overview, Warning, WarningKind},
     rights::{Access, Caller, Right},
     routes::{EditSummary, RouteDetail},
     savings::{

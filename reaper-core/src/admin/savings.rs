@@ -1,6 +1,6 @@
 //! Savings as they are shown: in the reaper's currency, rounded to four decimals.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use chrono::Datelike;
 use serde::Serialize;
@@ -158,9 +158,9 @@ pub struct MonthlySaving {
     /// Its name in the cloud.
     pub name: Option<String>,
     /// The tenants of its routes.
-    pub tenants: BTreeSet<String>,
+    pub tenants: Arc<[String]>,
     /// The teams of its routes.
-    pub teams: BTreeSet<String>,
+    pub teams: Arc<[String]>,
     /// The currency.
     pub currency: Currency,
     /// The amount.
@@ -179,6 +179,10 @@ pub(super) fn amount(value: f64) -> f64 {
 
 fn month_name(first_day: chrono::NaiveDate) -> String {
     format!("{}-{:02}", first_day.year(), first_day.month())
+}
+
+fn distinct<'a>(names: impl Iterator<Item = &'a String>) -> Arc<[String]> {
+    names.collect::<BTreeSet<_>>().into_iter().cloned().collect()
 }
 
 fn days(figures: &Figures) -> Vec<DaySaved> {
@@ -296,13 +300,15 @@ impl Admin {
                 ledger.add(&sleep.end(now), self.options().timezone);
             }
             let audience = self.audience(&mirror, app).unwrap_or(ledger.audience);
+            let tenants = distinct(audience.iter().map(|audience| &audience.tenant));
+            let teams = distinct(audience.iter().flat_map(|audience| &audience.teams));
             for (currency, book) in ledger.books {
                 rows.extend(book.months.into_iter().map(|(month, saved)| MonthlySaving {
                     month: month_name(month),
                     app_id: app.clone(),
                     name: record.name.clone(),
-                    tenants: audience.iter().map(|audience| audience.tenant.clone()).collect(),
-                    teams: audience.iter().flat_map(|audience| audience.teams.clone()).collect(),
+                    tenants: tenants.clone(),
+                    teams: teams.clone(),
                     currency: currency.clone(),
                     saved: amount(saved),
                 }));

@@ -7,8 +7,8 @@ use std::{
 
 use super::keys::{HistoryRow, Item, Key, Lease, Traffic};
 use crate::{
-    AppId, NodeId, Options, Route, Timestamp, admin::KillSwitch, catalogue::Catalogue,
-    link::Presence, overrides::Overrides, record::AppRecord, savings::Ledger, store::Revision,
+    AppId, NodeId, Options, Timestamp, admin::KillSwitch, catalogue::Catalogue, link::Presence,
+    overrides::Overrides, record::AppRecord, route::Declaration, savings::Ledger, store::Revision,
 };
 
 #[derive(Clone, Debug)]
@@ -25,7 +25,7 @@ pub(crate) struct Mirror {
     pub traffic: BTreeMap<AppId, Stored<Traffic>>,
     pub ledgers: BTreeMap<AppId, Ledger>,
     pub nodes: BTreeMap<NodeId, Stored<Presence>>,
-    pub declared: BTreeMap<NodeId, Stored<Vec<Arc<Route>>>>,
+    pub declared: BTreeMap<NodeId, Stored<Declaration>>,
     pub overrides: Arc<Overrides>,
     pub kill_switch: Option<Stored<KillSwitch>>,
     pub lease: Option<Stored<Lease>>,
@@ -71,8 +71,9 @@ impl Mirror {
         if effects.routes_changed {
             let mut declarations: Vec<_> = self.declared.values().collect();
             declarations.sort_by_key(|declared| std::cmp::Reverse(declared.revision));
-            let served =
-                declarations.into_iter().flat_map(|declared| self.overrides.apply(&declared.value));
+            let served = declarations
+                .into_iter()
+                .flat_map(|declared| self.overrides.apply(&declared.value.0));
             self.catalogue = Catalogue::merge(served, options.timezone);
             self.catalogue_revision = revision;
             effects.everything = true;

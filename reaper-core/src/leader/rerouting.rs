@@ -40,7 +40,7 @@ impl Transaction<'_> {
     fn release_orphans(&mut self, overrides: &Overrides) -> Vec<AppId> {
         self.change_roster();
         let mirror = self.mirror;
-        let served = mirror.declared.values().flat_map(|routes| overrides.apply(&routes.value));
+        let served = mirror.declared.values().flat_map(|routes| overrides.apply(&routes.value.0));
         let after = Catalogue::merge(served, self.options.timezone);
         let orphans =
             mirror.catalogue.policies.keys().filter(|app| !after.policies.contains_key(*app));

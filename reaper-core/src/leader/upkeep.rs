@@ -112,7 +112,7 @@ impl Transaction<'_> {
                 tracing::warn!(%node, "a node has fallen silent, and is taken for dead");
                 let routes = mirror
                     .overrides
-                    .apply(mirror.declared.get(node).map_or(&[], |routes| &routes.value));
+                    .apply(mirror.declared.get(node).map_or(&[], |routes| &routes.value.0));
                 apps.extend(routes.iter().filter_map(|(route, _)| Some(route.managed_app()?.0)));
                 apps.extend(presence.value.load.keys().cloned());
                 self.remove_node(node);

@@ -6,6 +6,7 @@ use super::{BOOT_PATIENCE, Node, cell::Gate};
 use crate::{
     AppId, Timestamp, Visitor,
     link::{Access, Link, LinkError, Load, Presence, Report},
+    route::Declaration,
     signal::Signal,
     store::Revision,
     time::millis,
@@ -159,7 +160,8 @@ impl Node {
         let report = Report {
             node: self.id.clone(),
             presence,
-            routes: (outbox.registered != Some(state.declarations)).then(|| state.declared.clone()),
+            routes: (outbox.registered != Some(state.declarations))
+                .then(|| Declaration(state.declared.clone())),
             accesses: outbox
                 .accesses
                 .iter()

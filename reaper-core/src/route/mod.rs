@@ -1,15 +1,17 @@
 //! Routes and their settings, and the one place where they are read and checked.
 
 mod address;
+mod declaration;
 mod filter;
 mod range;
 pub(crate) mod read;
 mod settings;
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Deserializer, Serialize, de::Error};
 use serde_json::Value;
 
-pub(crate) use self::range::Schedule;
 use self::read::Table;
 pub use self::{
     address::{Domain, Target},
@@ -18,6 +20,7 @@ pub use self::{
     read::Invalid,
     settings::{ApiBehavior, Settings, Slot},
 };
+pub(crate) use self::{declaration::Declaration, range::Schedule};
 use crate::{AppId, RouteId};
 
 const DEFAULT_GROUP: &str = "default";
@@ -98,7 +101,20 @@ impl Route {
 
     /// Holds a route that was built in Rust to the same limits as one that was read.
     pub(crate) fn checked(&self) -> Result<Self, Invalid> {
-        Self::from_json(&serde_json::json!(self), &Settings::default())
+        let mut checked = Self::from_json(&serde_json::json!(self), &Settings::default())?;
+        // Routes that share a page go on sharing it.
+        checked.set_waiting_page(checked.waiting_page().and(self.waiting_page()).cloned());
+        Ok(checked)
+    }
+
+    pub(crate) fn waiting_page(&self) -> Option<&Arc<str>> {
+        self.reaper.as_ref()?.config.waiting_page.as_ref()
+    }
+
+    fn set_waiting_page(&mut self, page: Option<Arc<str>>) {
+        if let Some(slot) = &mut self.reaper {
+            slot.config.waiting_page = page;
+        }
     }
 
     /// The app that the route names or leads to, whether or not the reaper is on.

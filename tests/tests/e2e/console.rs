@@ -101,6 +101,7 @@ async fn an_admin_enables_a_route_puts_it_to_sleep_and_disables_it() {
     assert_eq!(platform.counts(&site), (0, 0));
     browser.click("#reap").await;
     browser.sees("h1", "Asleep").await;
+    browser.sees("#state", "Put to sleep by apikey ops").await;
     browser.click("#disable").await;
     browser.sees("h1", "Reaper off").await;
     platform.reaches(&site, (1, 1)).await;

@@ -1,0 +1,178 @@
+//! The install at a glance: counts, nodes and warnings.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::{Admin, AdminError};
+use crate::{
+    NodeId, Status, Timestamp,
+    cloud::Progress,
+    leader::{CloudHealth, Mirror},
+};
+
+/// The install at a glance.
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[non_exhaustive]
+pub struct Overview {
+    /// How many of the caller's apps are in each state.
+    pub counts: BTreeMap<Status, u64>,
+    /// The live nodes. Only a super admin sees any.
+    pub nodes: Vec<NodeSummary>,
+    /// When all apps were last read from the cloud.
+    pub last_sweep_at: Option<Timestamp>,
+    /// What someone should know.
+    pub warnings: Vec<Warning>,
+}
+
+/// A node of the cluster.
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[non_exhaustive]
+pub struct NodeSummary {
+    /// Its name, new at each start.
+    pub id: NodeId,
+    /// Whether it is a leader rather than a worker.
+    pub leader: bool,
+    /// Whether it is the leader that runs sweeps and deadlines.
+    pub holds_lease: bool,
+    /// Whether it is the node that answers.
+    pub this_node: bool,
+    /// When it last reported.
+    pub last_report_at: Timestamp,
+}
+
+/// Something that keeps the reaper from doing all of its job.
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[non_exhaustive]
+pub struct Warning {
+    /// For programs.
+    pub kind: WarningKind,
+    /// For people: what is wrong, and what to do.
+    pub message: String,
+}
+
+/// The kinds of [`Warning`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum WarningKind {
+    /// The cloud refuses the token.
+    TokenRefused,
+    /// The last sweep failed.
+    SweepFailed,
+    /// The store is out of reach.
+    StoreUnreachable,
+    /// A leader is in dry-run.
+    DryRun,
+    /// The kill switch is on.
+    KillSwitch,
+    /// A node is late with its report.
+    SilentNode,
+    /// An app stays up because its last deployment did not succeed.
+    DeployFailed,
+}
+
+impl Admin {
+    /// Counts, nodes and warnings.
+    pub fn overview(&self) -> Result<Overview, AdminError> {
+        let mirror = self.mirror()?;
+        let mut counts = BTreeMap::from(Status::ALL.map(|status| (status, 0)));
+        let mut warnings = self.warnings(&mirror);
+        for app in mirror.known_apps().into_iter().filter(|app| self.caller.reads_app(&mirror, app))
+        {
+            let record = mirror.record(app);
+            *counts.entry(record.status).or_default() += 1;
+            let progress = record.last_deploy.map(|deploy| deploy.progress);
+            if record.status == Status::Up
+                && matches!(progress, Some(Progress::Failed | Progress::Cancelled))
+            {
+                let name = record.name.as_deref().unwrap_or(app.as_str());
+                let message = format!(
+                    "The last deployment of {name} did not succeed. It stays up until one does."
+                );
+                warnings.push(Warning { kind: WarningKind::DeployFailed, message });
+            }
+        }
+        let nodes =
+            mirror.nodes.iter().filter(|_| self.caller.is_super_admin()).map(|(id, node)| {
+                NodeSummary {
+                    id: id.clone(),
+                    leader: node.value.is_leader,
+                    holds_lease: mirror
+                        .lease
+                        .as_ref()
+                        .is_some_and(|lease| lease.value.holder == *id),
+                    this_node: *id == self.leader.id,
+                    last_report_at: node.written_at,
+                }
+            });
+        Ok(Overview {
+            counts,
+            nodes: nodes.collect(),
+            last_sweep_at: self.cloud_health(&mirror).swept_at,
+            warnings,
+        })
+    }
+
+    fn warnings(&self, mirror: &Mirror) -> Vec<Warning> {
+        let (cloud, tuning) = (self.cloud_health(mirror), self.options().tuning);
+        let patience = (tuning.report_interval * 2).min(tuning.node_timeout * 2 / 3);
+        let silent =
+            mirror.nodes.values().filter(|node| node.written_at + patience < self.now()).count();
+        let when = |applies: bool, message: &str| applies.then(|| message.to_owned());
+        let store_error = self.leader.health.lock().store_error().map(str::to_owned);
+        let sweep_error = cloud.sweep_error.filter(|_| !cloud.token_refused);
+        let messages = [
+            (
+                WarningKind::TokenRefused,
+                when(
+                    cloud.token_refused,
+                    "The cloud refuses the token, so no app can be woken. Give the leaders a new one.",
+                ),
+            ),
+            (
+                WarningKind::SweepFailed,
+                sweep_error
+                    .map(|error| format!("The last sweep failed ({error}). It is tried again.")),
+            ),
+            (
+                WarningKind::StoreUnreachable,
+                store_error.map(|error| format!("No app is stopped or woken while {error}.")),
+            ),
+            (
+                WarningKind::DryRun,
+                when(
+                    mirror.is_dry_run(self.options()),
+                    "Dry-run: no app is stopped. Turn it off on every leader to begin saving.",
+                ),
+            ),
+            (
+                WarningKind::KillSwitch,
+                when(mirror.kill_switch_is_on(), "The kill switch is on: no app is stopped."),
+            ),
+            (
+                WarningKind::SilentNode,
+                when(
+                    silent > 0,
+                    "A node has fallen silent. No app is stopped until it reports or times out.",
+                ),
+            ),
+        ];
+        messages
+            .into_iter()
+            .filter_map(|(kind, message)| Some(Warning { kind, message: message? }))
+            .collect()
+    }
+
+    /// What the holder of the lease knows of the cloud.
+    pub(super) fn cloud_health(&self, mirror: &Mirror) -> CloudHealth {
+        match mirror.lease.as_ref().filter(|lease| lease.value.holder != self.leader.id) {
+            Some(lease) => lease.value.cloud.clone(),
+            None => self.leader.health.lock().cloud.clone(),
+        }
+    }
+}
