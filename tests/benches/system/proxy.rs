@@ -20,7 +20,8 @@ use crate::{
     tools::{cpu, fleet, heading, setup},
 };
 
-const ROUNDS: usize = 5;
+/// Many short rounds, because a shared machine's speed drifts by more than the peers differ.
+const ROUNDS: usize = 15;
 
 pub async fn requests() {
     let (platform, keys, tls_port) =
@@ -59,7 +60,7 @@ pub async fn requests() {
     let mut results = vec![Vec::new(); peers.len()];
     for _ in 0..ROUNDS {
         for (peer, results) in peers.iter().zip(&mut results) {
-            results.push(peer.load(3, "*/*", true).await);
+            results.push(peer.load(2, "*/*", true).await);
         }
     }
     heading(&["Proxy", "requests a second", "CPU µs a request", "times nginx's CPU"]);
