@@ -54,6 +54,10 @@ impl Policy {
         })
     }
 
+    pub fn has_ready_path(&self) -> bool {
+        self.probe().is_some_and(|probe| probe.ready_path.is_some())
+    }
+
     fn lengthen(&mut self, grace_period: Duration, fail_timeout: Duration) {
         self.grace_period = self.grace_period.max(grace_period);
         self.fail_timeout = self.fail_timeout.max(fail_timeout);

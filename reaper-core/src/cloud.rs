@@ -154,7 +154,9 @@ pub struct Probe {
 pub enum Answer {
     /// Nobody, or the platform in the app's place.
     Silent,
-    /// The app, with anything but a 2xx.
+    /// An unmarked 404, which is the app's unless a balancer fails to mark its own.
+    NotFound,
+    /// The app, with any other status but a 2xx.
     Other,
     /// The app, with a 2xx.
     Success,
@@ -168,6 +170,7 @@ impl Answer {
             200..=299 => Self::Success,
             502..=504 => Self::Silent,
             404 if headers.contains_key(crate::header::PLATFORM_404) => Self::Silent,
+            404 => Self::NotFound,
             _ => Self::Other,
         }
     }

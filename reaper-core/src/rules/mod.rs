@@ -5,6 +5,7 @@
 
 mod decision;
 mod facts;
+mod outage;
 mod reading;
 mod release;
 mod stop;

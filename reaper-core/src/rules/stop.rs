@@ -272,6 +272,9 @@ impl Look<'_> {
             Some(Fate::Finished) => self.out.enter(Status::Down, "the app is stopped"),
             Some(Fate::Failed) => self.out.enter(Status::Error, "the stop failed"),
             Some(Fate::Void(reason)) => self.out.enter(Status::Up, reason),
+            None if self.outlives_stop() => {
+                self.out.enter(Status::Up, "the app still answers, while the cloud cannot be read")
+            }
             None => {
                 self.read(Depth::Deployments, FOLLOW_INTERVAL);
                 self.time_out("stop");

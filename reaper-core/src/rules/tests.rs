@@ -182,6 +182,8 @@ fn each_row_of_the_table_of_states() {
             .after(FAIL_TIMEOUT)
             .with(|life| life.read_failed = false)
     };
+    let blind = |life: Life| life.probed().with(|life| life.read_failed = true);
+    let unsure_stop = || blind(idle().read(Running, RUNNING).after(0).outcome(unknown()));
     let released = |life: Life| life.with(|life| life.managed = false).after(0);
     #[rustfmt::skip]
     let cases: &[(&str, Life, Status, &[Action])] = &[
@@ -205,6 +207,15 @@ fn each_row_of_the_table_of_states() {
         ("the stop is refused", Life::stopping().outcome(Err(CloudError::RateLimited)), Up, &[Stop]),
         ("the stop has no trace yet", Life::stopping().after(59).read(Running, RUNNING), WaitingForShutdown, &[Stop]),
         ("the stop left no trace", Life::stopping().after(60).read(Running, RUNNING), Up, &[Stop]),
+        ("an outage hides the stop", unsure_stop().after(59).answer(Answer::Success), WaitingForShutdown, &[Stop]),
+        ("the app outlives a hidden stop", unsure_stop().after(60).answer(Answer::Other), Up, &[Stop]),
+        ("a 404 proves nothing in an outage", unsure_stop().after(60).answer(Answer::NotFound), WaitingForShutdown, &[Stop]),
+        ("an accepted stop may be queued", blind(Life::stopping()).after(60).answer(Answer::Success), WaitingForShutdown, &[Stop]),
+        ("but not for ever", blind(Life::stopping()).after(FAIL_TIMEOUT).answer(Answer::Success), WaitingForInit, &[Stop]),
+        ("an old instance may answer", blind(Life::down().woken()).after(59).answer(Answer::Success), WaitingForUp, &[Stop]),
+        ("started by hand in an outage", blind(Life::down().woken()).after(60).answer(Answer::Other), Up, &[Stop]),
+        ("an outage hides the start", blind(Life::starting()).after(60).answer(Answer::Success), Up, &[Stop, Start]),
+        ("with the cloud in reach, its word is awaited", Life::starting().probed().after(60).answer(Answer::Success), WaitingForUp, &[Stop, Start]),
         ("the stop has finished", Life::down(), Down, &[Stop]),
         ("needed while stopping", Life::stopping().woken().read(Running, ASLEEP), WaitingForUp, &[Stop, Start]),
         ("a lagging state while asleep", Life::down().read(Running, ASLEEP), Down, &[Stop]),
@@ -215,7 +226,7 @@ fn each_row_of_the_table_of_states() {
         ("a lost start repeats", Life::starting().outcome(unknown()).after(60).read(Stopped, ASLEEP), WaitingForUp, &[Stop, Start, Start]),
         ("a refused start backs off", Life::starting().outcome(Err(CloudError::RateLimited)).read(Stopped, ASLEEP), WaitingForUp, &[Stop, Start]),
         ("deployed is not answering", booted().after(59).answer(Answer::Silent), WaitingForUp, &[Stop, Start]),
-        ("answering", booted().answer(Answer::Other), Up, &[Stop, Start]),
+        ("answering", booted().answer(Answer::NotFound), Up, &[Stop, Start]),
         ("the cloud's word is enough in the end", booted().after(60), Up, &[Stop, Start]),
         ("cancelled", Life::starting().then(Stopped, ASLEEP, (Start, Cancelled)), Down, &[Stop, Start]),
         ("failed", Life::starting().then(Stopped, ASLEEP, (Start, Failed)).woken().after(0), Error, &[Stop, Start]),
@@ -250,6 +261,19 @@ fn a_sleep_survives_a_reset_and_ends_at_the_date_of_someone_elses_start() {
     let ended = life.decide(&news).ended_sleep.unwrap();
     assert_eq!((ended.from, ended.to.since(ended.from).as_secs()), (since, 70));
     assert_eq!(Life::stopping().read(Stopped, &[ASLEEP, ASLEEP].concat()).record.sleep, None);
+}
+
+#[test]
+fn a_start_that_an_outage_hid_still_ends_the_sleep_at_its_date() {
+    let blind = Life::down().woken().probed().with(|life| life.read_failed = true);
+    let life = blind.after(600).answer(Answer::Success).with(|life| life.read_failed = false);
+    assert!(life.decide(&News::default()).read.is_some());
+    let started_at = life.now - Duration::from_secs(300);
+    let mut news = life.reading(Running, &[ASLEEP, RUNNING].concat());
+    if let Some(Reading::Found { deployments, .. }) = &mut news.reading {
+        deployments[0].at = started_at;
+    }
+    assert_eq!(life.decide(&news).ended_sleep.unwrap().to, started_at);
 }
 
 #[test]

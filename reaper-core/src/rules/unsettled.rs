@@ -65,7 +65,7 @@ impl Look<'_> {
         let sight = self.sight.filter(|_| self.out.history.is_empty());
         // A boot may have timed out between the cloud's word and the first answer. With a ready
         // path the cloud's word proves nothing.
-        let by_path = self.facts.policy.probe().is_some_and(|probe| probe.ready_path.is_some());
+        let by_path = self.facts.policy.has_ready_path();
         let was_only_late =
             self.out.record.timed_out && self.out.record.intent.is_none() && !by_path;
         let runs = |sight: Sight<'_>| {
@@ -75,7 +75,7 @@ impl Look<'_> {
         let deployed = sight.is_some_and(|sight| {
             sight.deploy_succeeded && !sight.ends_in_stop() || was_only_late && runs(sight)
         });
-        if self.fate.take().is_some_and(|fate| fate != Fate::Failed) {
+        if self.fate.take().is_some_and(|fate| fate != Fate::Failed) || self.outlives_stop() {
             self.out.enter(Status::WaitingForInit, "the stop has come to an end");
         } else if deployed {
             self.out.enter(Status::WaitingForInit, "a deployment has succeeded");

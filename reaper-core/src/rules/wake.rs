@@ -114,14 +114,13 @@ impl Look<'_> {
         let own = record.boot.map_or(record.intends(Action::Start), |boot| boot.own);
         let deployed_at = record.boot.and_then(|boot| boot.deployed_at);
         let answer = self.news.answer.filter(|_| self.out.history.is_empty());
-        let probe = self.facts.policy.probe();
-        let by_path = probe.as_ref().is_some_and(|probe| probe.ready_path.is_some());
+        let by_path = self.facts.policy.has_ready_path();
         // Before the cloud's word on someone else's start, an old instance might answer.
         let trusted = deployed_at.is_some() || by_path && own;
         let ready = match deployed_at {
             _ if by_path => trusted && answer == Some(Answer::Success),
             Some(at) => {
-                probe.is_none()
+                self.facts.policy.probe().is_none()
                     || answer > Some(Answer::Silent)
                     || self.out.has_come(at + PROBE_PATIENCE)
             }
@@ -142,7 +141,7 @@ impl Look<'_> {
             self.come_up();
             self.out.record.deployed_at = deployed_at.filter(|_| !by_path);
         }
-        ready
+        ready || !trusted && self.comes_up_unseen()
     }
 
     pub(super) fn come_up(&mut self) {

@@ -132,6 +132,16 @@ async fn with_the_api_failing_awake_apps_are_served_and_none_is_stopped() {
 }
 
 #[tokio::test]
+async fn with_the_token_expired_an_app_that_is_started_by_hand_is_served() {
+    let (platform, site, gateway) =
+        stage_with(shop().stopped(), patient(), json!({ "tuning": { "resend_after": 2 } })).await;
+    platform.set_fault(Some(Fault::TokenExpired));
+    platform.deploy(&site.id);
+    gateway.serves(&site).await;
+    assert_eq!(platform.counts(&site), (0, 0));
+}
+
+#[tokio::test]
 async fn no_secret_reaches_the_log_or_the_store() {
     let platform = Platform::new().await;
     let site = platform.site(shop()).await;
