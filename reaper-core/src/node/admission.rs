@@ -9,6 +9,7 @@ use http::{
 
 use super::{
     Hold,
+    bystanders::Bystanders,
     cell::{Cell, Visit},
 };
 use crate::{ApiBehavior, AppId, Route, Settings, Status, Visitor, header};
@@ -16,7 +17,13 @@ use crate::{ApiBehavior, AppId, Route, Settings, Status, Visitor, header};
 /// A route that is being served, and the way through its gate.
 pub struct LiveRoute {
     pub(super) route: Arc<Route>,
-    pub(super) cell: Option<Arc<Cell>>,
+    pub(super) counter: Counter,
+}
+
+/// Where a route's open requests are counted.
+pub(super) enum Counter {
+    App(Arc<Cell>),
+    LeftAlone(Arc<Bystanders>),
 }
 
 /// What to do with a request.
@@ -91,12 +98,22 @@ impl LiveRoute {
 
     /// The app that the reaper manages through this route.
     pub fn app(&self) -> Option<&AppId> {
-        self.cell.as_ref().map(|cell| &cell.app)
+        self.managed().map(|(cell, _)| &cell.app)
     }
 
     #[inline]
     fn managed(&self) -> Option<(&Arc<Cell>, &Settings)> {
-        Some((self.cell.as_ref()?, &self.route.reaper.as_ref()?.config))
+        let Counter::App(cell) = &self.counter else { return None };
+        Some((cell, &self.route.reaper.as_ref()?.config))
+    }
+
+    pub(super) fn bystanders(&self) -> Option<&Arc<Bystanders>> {
+        let Counter::LeftAlone(bystanders) = &self.counter else { return None };
+        Some(bystanders)
+    }
+
+    fn pass_by(&self) -> Visit {
+        self.bystanders().map_or(Visit::UNCOUNTED, |bystanders| bystanders.enter())
     }
 
     /// Decides on an HTTP request. For an awake app this takes no lock, allocates nothing and
@@ -104,7 +121,7 @@ impl LiveRoute {
     #[inline]
     pub fn admit(&self, method: &Method, uri: &Uri, headers: &HeaderMap) -> Admission {
         let Some((cell, settings)) = self.managed() else {
-            return Admission::Pass(Visit::UNCOUNTED);
+            return Admission::Pass(self.pass_by());
         };
         let visitor = || Some(Visitor::new(&self.route.id, method, headers));
         let kind = match marked_kind(headers) {
@@ -127,7 +144,7 @@ impl LiveRoute {
             Some((cell, settings)) => {
                 Hold::begin(&self.route, settings, cell, Kind::Traffic(None), None).wait().await
             }
-            None => Ok(Visit::UNCOUNTED),
+            None => Ok(self.pass_by()),
         }
     }
 }

@@ -11,6 +11,7 @@ use tokio::sync::oneshot;
 
 use super::{
     Shared,
+    bystanders::Bystanders,
     stripe::{Entry, Stripe},
 };
 use crate::{
@@ -20,7 +21,7 @@ use crate::{
     per_thread::PerThread,
 };
 
-const STRIPES: usize = 8;
+pub(super) const STRIPES: usize = 8;
 /// How long a closed gate waits for the verdict on a stop.
 const VERDICT_PATIENCE: Duration = Duration::from_secs(10);
 /// The gap between two requests of a backlog.
@@ -35,10 +36,16 @@ const DOUBT_INTERVAL: Duration = Duration::from_secs(5);
 pub struct Visit(Option<Arc<Stripe>>);
 
 impl Visit {
-    /// For a request that is not traffic, or not to a managed app.
+    /// For a request that is not traffic, or has no route.
     pub const UNCOUNTED: Self = Self(None);
 
-    /// Whether this keeps an app up.
+    /// For a request that has entered `stripe`.
+    #[inline]
+    pub(super) fn on(stripe: &Arc<Stripe>) -> Self {
+        Self(Some(stripe.clone()))
+    }
+
+    /// Whether this keeps an app up, or would if the reaper were turned on for its route.
     #[inline]
     pub fn is_counted(&self) -> bool {
         self.0.is_some()
@@ -107,6 +114,8 @@ pub(super) struct State {
     pub places: usize,
     /// A wake that the leaders have not been told of, and who asked.
     pub wanted: Option<Option<Visitor>>,
+    /// Requests from before the reaper was turned on for their route.
+    bystanders: Vec<Arc<Bystanders>>,
     visitor: Option<Visitor>,
     finished: u32,
     unreported_access: Option<Timestamp>,
@@ -132,6 +141,7 @@ impl Cell {
             held: 0,
             places: 0,
             wanted: None,
+            bystanders: Vec::new(),
             visitor: None,
             finished: 0,
             unreported_access: None,
@@ -158,7 +168,7 @@ impl Cell {
     pub fn enter(&self, visitor: impl FnOnce() -> Option<Visitor>) -> Option<Visit> {
         let stripe = self.stripe();
         let entry = stripe.enter();
-        let visit = Visit(Some(stripe.clone()));
+        let visit = Visit::on(stripe);
         match entry {
             Entry::Admitted => Some(visit),
             Entry::Asked => {
@@ -172,6 +182,11 @@ impl Cell {
     #[cold]
     fn note_visitor(&self, visitor: Option<Visitor>) {
         self.state.lock().visitor = visitor;
+    }
+
+    /// Counts these as the app's own for as long as any is open.
+    pub fn adopt(&self, bystanders: Arc<Bystanders>) {
+        self.state.lock().bystanders.push(bystanders);
     }
 
     pub fn is_open(&self) -> bool {
@@ -236,7 +251,8 @@ impl Cell {
 
     fn stamp_locked(&self, state: &mut State, now: Timestamp) -> Load {
         let (mut load, mut finished) = (Load { in_flight: 0, held: state.held }, 0_u32);
-        for tally in self.stripes.filled().map(|stripe| stripe.tally()) {
+        let adopted = state.bystanders.iter().flat_map(|bystanders| bystanders.stripes());
+        for tally in self.stripes.filled().chain(adopted).map(|stripe| stripe.tally()) {
             load.in_flight += u64::from(tally.open);
             finished = finished.wrapping_add(tally.finished);
             if tally.doubted && state.doubted_at.is_none_or(|at| at + DOUBT_INTERVAL <= now) {
@@ -247,6 +263,7 @@ impl Cell {
         if std::mem::replace(&mut state.finished, finished) != finished || load != Load::default() {
             state.unreported_access = Some(now);
         }
+        state.bystanders.retain(|bystanders| !bystanders.are_gone());
         load
     }
 

@@ -1,6 +1,7 @@
 //! The request side. Leaders and workers run the same code, and differ only in their link.
 
 mod admission;
+mod bystanders;
 mod cell;
 mod hold;
 mod stripe;
@@ -20,7 +21,11 @@ use arc_swap::{ArcSwap, Cache};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use self::cell::{Cell, Gate};
+use self::{
+    admission::Counter,
+    bystanders::Bystanders,
+    cell::{Cell, Gate},
+};
 pub use self::{
     admission::{Admission, LiveRoute, Reply, ReplyKind},
     cell::Visit,
@@ -159,17 +164,25 @@ impl Node {
     }
 
     fn rebuild_table(&self, state: &mut State) {
-        let served = state.overrides.apply(&state.declared);
+        let (before, served) = (self.table(), state.overrides.apply(&state.declared));
         let mut table =
             RouteTable { version: self.table_version.get() + 1, ..RouteTable::default() };
         table.routes.reserve(served.len());
         state.shortest_grace = Duration::MAX;
         for (route, _) in served {
-            let cell = route.managed_app().map(|(app, settings)| {
-                state.shortest_grace = state.shortest_grace.min(settings.grace_period);
-                state.cell(app, &self.shared).clone()
-            });
-            table.routes.insert(route.id.clone(), Arc::new(LiveRoute { route, cell }));
+            let bystanders = before.routes.get(&route.id).and_then(|old| old.bystanders()).cloned();
+            let counter = match route.managed_app() {
+                Some((app, settings)) => {
+                    state.shortest_grace = state.shortest_grace.min(settings.grace_period);
+                    let cell = state.cell(app, &self.shared).clone();
+                    if let Some(bystanders) = bystanders {
+                        cell.adopt(bystanders);
+                    }
+                    Counter::App(cell)
+                }
+                None => Counter::LeftAlone(bystanders.unwrap_or_else(Bystanders::new)),
+            };
+            table.routes.insert(route.id.clone(), Arc::new(LiveRoute { route, counter }));
         }
         let version = table.version;
         self.table.store(Arc::new(table));

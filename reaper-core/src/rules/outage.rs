@@ -10,7 +10,8 @@ use crate::{
 impl Look<'_> {
     /// Gives up a stop that the app has outlived, and says whether it did.
     pub(super) fn outlives_stop(&mut self) -> bool {
-        let Some(stop) = self.out.record.intent.as_ref().filter(|i| i.action == Action::Stop) else {
+        let Some(stop) = self.out.record.intent.as_ref().filter(|i| i.action == Action::Stop)
+        else {
             return false;
         };
         // One that the cloud has accepted may only be queued.
@@ -19,7 +20,8 @@ impl Look<'_> {
         } else {
             self.facts.options.tuning.resend_after
         };
-        let runs = self.answers_after(stop.answered_at.unwrap_or(stop.at) + patience, Answer::Other);
+        let runs =
+            self.answers_after(stop.answered_at.unwrap_or(stop.at) + patience, Answer::Other);
         self.out.record.intent.take_if(|_| runs).is_some()
     }
 
@@ -27,7 +29,8 @@ impl Look<'_> {
     pub(super) fn comes_up_unseen(&mut self) -> bool {
         let by_path = self.facts.policy.has_ready_path();
         let overdue = self.out.record.since + self.facts.options.tuning.resend_after;
-        let runs = self.answers_after(overdue, if by_path { Answer::Success } else { Answer::Other });
+        let runs =
+            self.answers_after(overdue, if by_path { Answer::Success } else { Answer::Other });
         if runs {
             // The next reading shows the start, and ends the sleep at its date.
             (self.out.record.deploying, self.out.record.owes_start) = (true, false);

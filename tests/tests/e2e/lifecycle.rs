@@ -209,6 +209,23 @@ async fn requests_around_a_stop_all_succeed() {
 }
 
 #[tokio::test]
+async fn turning_the_reaper_on_cuts_nothing_that_is_already_open() {
+    let platform = Platform::new().await;
+    let site = platform.site(shop()).await;
+    let mut route = site.route(json!({}));
+    let settings = route["reaper"].take();
+    let gateway = Gateway::start(&platform, json!({ "routes": [route] })).await;
+    let enable = async {
+        sleep(secs(1)).await;
+        gateway.ok("PUT /routes/shop/reaper", json!({ "config": settings })).await;
+    };
+    tokio::join!(
+        reaper_tests::cases::a_quiet_websocket_is_not_cut(&gateway, &platform, &site),
+        enable
+    );
+}
+
+#[tokio::test]
 async fn a_burst_on_one_app_is_bounded_and_starves_no_other() {
     let platform = Platform::new().await;
     let slow = platform.site(App { boot_time: secs(600), ..App::named("slow").stopped() }).await;
