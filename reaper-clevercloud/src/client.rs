@@ -16,7 +16,7 @@ use crate::{api::Api, wire};
 const BRIDGE: &str = "https://api-bridge.clever-cloud.com";
 const TOKEN_VARIABLE: &str = "CLEVER_CLOUD_API_TOKEN";
 /// Enough for a command to stay in sight behind some scaling.
-const DEPLOYMENTS_READ: &str = "20";
+const DEPLOYMENTS_READ: usize = 20;
 
 /// A client of Clever Cloud's API. Its `Debug` output hides the token.
 #[derive(Clone, Debug)]
@@ -117,12 +117,20 @@ impl CleverCloud {
     }
 
     async fn read_deployments(&self, app_path: &str) -> Result<Vec<Deployment>, CloudError> {
-        match self.api.get(&format!("{app_path}/deployments"), &[("limit", DEPLOYMENTS_READ)]).await
-        {
-            // What an app that was never deployed may answer.
-            Err(CloudError::NotFound) => Ok(Vec::new()),
-            entries => entries.map(wire::deployments),
+        let (path, limit) = (format!("{app_path}/deployments"), DEPLOYMENTS_READ.to_string());
+        let mut entries: Vec<wire::Deployment> =
+            match self.api.get(&path, &[("limit", &limit)]).await {
+                // What an app that was never deployed may answer.
+                Err(CloudError::NotFound) => Vec::new(),
+                entries => entries?,
+            };
+        // Much scaling must not hide that the last deployment failed.
+        if entries.len() >= DEPLOYMENTS_READ && !entries.iter().any(wire::Deployment::is_deploy) {
+            let query = [("limit", "1"), ("action", wire::DEPLOY)];
+            let older: Vec<wire::Deployment> = self.api.get(&path, &query).await?;
+            entries.extend(older.into_iter().filter(wire::Deployment::is_deploy));
         }
+        Ok(wire::deployments(entries))
     }
 
     async fn command(&self, method: Method, app: &AppRef) -> Result<Vec<u8>, CloudError> {

@@ -188,6 +188,14 @@ pub struct Deployment {
     action: Option<String>,
 }
 
+pub const DEPLOY: &str = "DEPLOY";
+
+impl Deployment {
+    pub fn is_deploy(&self) -> bool {
+        self.action.as_deref() == Some(DEPLOY)
+    }
+}
+
 pub fn deployments(mut entries: Vec<Deployment>) -> Vec<cloud::Deployment> {
     entries.sort_by_key(|entry| std::cmp::Reverse(entry.id));
     let mut newer: Option<Option<String>> = None;
@@ -202,7 +210,7 @@ pub fn deployments(mut entries: Vec<Deployment>) -> Vec<cloud::Deployment> {
             (_, Some(_)) => Progress::Failed,
         };
         let action = match entry.action.as_deref() {
-            Some("DEPLOY") => Action::Start,
+            Some(DEPLOY) => Action::Start,
             Some("UNDEPLOY") => Action::Stop,
             _ => Action::Other,
         };

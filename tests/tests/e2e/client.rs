@@ -1,7 +1,7 @@
 //! The Clever Cloud client on its own.
 
 use reaper_clevercloud::{CleverCloud, simulator::USER};
-use reaper_core::cloud::{AppRef, Cloud, CloudError};
+use reaper_core::cloud::{Action, AppRef, Cloud, CloudError, Progress};
 use reaper_tests::process::free_port;
 
 use crate::prelude::*;
@@ -39,6 +39,25 @@ async fn the_owner_that_the_cloud_reports_wins_over_a_hint() {
             cloud.inspect(&AppRef { id: id.clone(), owner: hint.parse().ok() }).await.unwrap();
         assert_eq!(found.app.owner.as_str(), USER);
     }
+}
+
+#[tokio::test]
+async fn a_failed_deployment_is_found_behind_any_amount_of_scaling() {
+    let list = async |uri: http::Uri| {
+        let entry = |id, action, state| json!({ "id": id, "uuid": format!("deployment_{id}"), "action": action, "state": state });
+        axum::Json(if uri.to_string().contains("action=DEPLOY") {
+            vec![entry(1, "DEPLOY", "FAIL")]
+        } else {
+            (80..100).map(|id| entry(id, "UPSCALE", "OK")).collect()
+        })
+    };
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let cloud =
+        CleverCloud::at(&format!("http://{}", listener.local_addr().unwrap()), "token").unwrap();
+    tokio::spawn(axum::serve(listener, axum::Router::new().fallback(list)).into_future());
+    let app = AppRef { id: "app_1".parse().unwrap(), owner: "orga_1".parse().ok() };
+    let oldest = cloud.deployments(&app).await.unwrap().pop().unwrap();
+    assert_eq!((oldest.action, oldest.progress), (Action::Start, Progress::Failed));
 }
 
 /// What a month of sleep does to a pool: the peer has forgotten the connection without a word.
