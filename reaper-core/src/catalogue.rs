@@ -86,6 +86,8 @@ impl Versions {
 pub(crate) struct Catalogue {
     pub routes: BTreeMap<RouteId, Versions>,
     pub policies: BTreeMap<AppId, Policy>,
+    /// The apps of routes whose settings say `enabled = false`.
+    pub switched_off: BTreeSet<AppId>,
 }
 
 impl Catalogue {
@@ -101,10 +103,9 @@ impl Catalogue {
                 versions.others.push(route);
             }
         }
-        let mut switched_off = BTreeSet::new();
         for route in this.routes.values().flat_map(Versions::all) {
             let Some((app, settings)) = route.managed_app() else {
-                switched_off.extend(route.reaper.as_ref().and_then(|_| route.app()));
+                this.switched_off.extend(route.reaper.as_ref().and_then(|_| route.app()));
                 continue;
             };
             let policy = this.policies.entry(app).or_default();
@@ -115,12 +116,12 @@ impl Catalogue {
                 policy.schedule.add(range, settings.timezone.unwrap_or(default_zone));
             }
         }
-        this.link_needs(&switched_off);
+        this.link_needs();
         this
     }
 
-    fn link_needs(&mut self, switched_off: &BTreeSet<AppId>) {
-        let closures = self.policies.keys().map(|app| (app, self.needs_of(app, switched_off)));
+    fn link_needs(&mut self) {
+        let closures = self.policies.keys().map(|app| (app, self.needs_of(app)));
         let closures: Vec<_> = closures
             .filter(|(_, needs)| !needs.is_empty())
             .map(|(app, needs)| (app.clone(), needs))
@@ -141,14 +142,15 @@ impl Catalogue {
         }
     }
 
-    fn needs_of(&self, app: &AppId, switched_off: &BTreeSet<AppId>) -> Vec<AppId> {
+    fn needs_of(&self, app: &AppId) -> Vec<AppId> {
         let direct = |app| {
             self.policies.get(app).into_iter().flat_map(Policy::settings).flat_map(|s| &s.needs)
         };
         let mut found = BTreeSet::new();
         let mut next: Vec<&AppId> = direct(app).collect();
         while let Some(needed) = next.pop() {
-            let left_alone = switched_off.contains(needed) && !self.policies.contains_key(needed);
+            let left_alone =
+                self.switched_off.contains(needed) && !self.policies.contains_key(needed);
             if needed != app && !left_alone && found.insert(needed) {
                 next.extend(direct(needed));
             }

@@ -236,8 +236,10 @@ impl Engine {
             && is_registered
             && mirror.nodes.values().all(|node| node.value.has_declared);
         slot.unmanaged_since = may_release.then(|| slot.unmanaged_since.unwrap_or(now));
-        facts.release_at =
-            slot.unmanaged_since.map(|since| since + tx.options.tuning.release_after);
+        // A route that is missing may come back; one that is switched off has no gate to wake its app.
+        let is_off = mirror.catalogue.switched_off.contains(app);
+        let patience = if is_off { Duration::ZERO } else { tx.options.tuning.release_after };
+        facts.release_at = slot.unmanaged_since.map(|since| since + patience);
         (facts.embargo, facts.sending, facts.read_failed) =
             (embargo, slot.sending, slot.read_failures > 0);
         let decision =

@@ -113,6 +113,16 @@ async fn a_bad_reload_changes_nothing_and_a_removed_route_is_released() {
 }
 
 #[tokio::test]
+async fn a_route_that_is_switched_off_in_the_file_starts_its_app_at_once() {
+    let (platform, site, mut gateway) =
+        stage_with(shop(), json!({}), json!({ "tuning": { "release_after": 3600 } })).await;
+    gateway.reaches(&site, "Down").await;
+    gateway.setup.config["routes"][0]["reaper"]["enabled"] = json!(false);
+    gateway.setup.write();
+    platform.reaches(&site, (1, 1)).await;
+}
+
+#[tokio::test]
 async fn a_damaged_store_is_refused_and_left_as_it_is() {
     let setup = Setup::new(&Platform::new().await, json!({}));
     let (file, garbage) = (
