@@ -132,11 +132,11 @@ impl View<'_> {
                 @if !route.targets.is_empty() { dt { "Targets" } dd { @for target in &route.targets { div { (target) } } } }
                 dt { "Teams" } dd { (route.teams.join(", ")) span.soft { " in tenant " (route.tenant) } }
                 @match (self.detail.origin, &self.detail.edit) {
-                    (Origin::Stored, _) => { dt { "Settings" } dd { "Stored through the API" } }
+                    (Origin::Stored, None) => { dt { "Settings" } dd { "Stored through the API" } }
                     (_, Some(edit)) => {
                         dt { "Settings" }
                         dd {
-                            "An edit by " (edit.by) ", " (page.time(edit.at)) ", overrides the declared ones. "
+                            "An edit by " (edit.by) ", " (page.time(edit.at)) ", overrides the route's own. "
                             @if self.writes { (self.action("revert", html! { button #revert.link { "Revert" } })) }
                         }
                     }

@@ -2,10 +2,12 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use super::{
-    Access, Admin, AdminError, Origin, RouteDetail, rights::require, routes::declarations,
+use super::{Access, Admin, AdminError, RouteDetail, rights::require, routes::declarations};
+use crate::{
+    AppId, Invalid, Route, RouteId, Settings, Slot,
+    leader::{Mirror, Transaction},
+    overrides::Edit,
 };
-use crate::{AppId, Invalid, Route, RouteId, Settings, Slot, leader::Transaction, overrides::Edit};
 
 impl Admin {
     /// Turns the reaper on or off on a route. Without `config`, its settings are kept.
@@ -27,7 +29,7 @@ impl Admin {
         let with =
             |slot: &Slot| Route { reaper: Some(slot.clone()), ..Route::clone(&current) }.checked();
         if with(&slot)?.app().is_none() {
-            let declared = declarations(&*self.mirror()?, id).find_map(|route| route.app());
+            let declared = originals(&*self.mirror()?, id).find_map(|route| route.app());
             slot.config.app_id = match declared {
                 None if enabled => {
                     Some(self.guess_app(id).await.or_else(|error| current.app().ok_or(error))?)
@@ -36,7 +38,7 @@ impl Admin {
             };
         }
         self.require_own_apps(&current, &slot.config).await?;
-        let edited = Arc::new(with(&slot)?);
+        with(&slot)?;
         let edit = |tx: &mut Transaction<'_>| {
             let versions = self.require_route(Access::Write, tx.mirror, id)?;
             if versions.newest != current {
@@ -44,12 +46,9 @@ impl Admin {
                     "the route has changed meanwhile: look at it again".to_owned(),
                 ));
             }
-            if versions.origin == Origin::Stored {
-                return Ok(tx.set_stored(id, Some(edited.clone())));
-            }
             require(tx.options.edits, "the host does not allow edits of its routes")?;
             let against: Vec<_> =
-                declarations(tx.mirror, id).map(|route| route.reaper.clone()).collect();
+                originals(tx.mirror, id).map(|route| route.reaper.clone()).collect();
             let differs = against.iter().any(|declared| declared.as_ref() != Some(&slot));
             let edit =
                 Edit { slot: slot.clone(), against, by: self.caller.name().to_owned(), at: tx.now };
@@ -59,7 +58,7 @@ impl Admin {
         self.route(id)
     }
 
-    /// Drops the edit of a route, which goes back to what its host declares.
+    /// Drops the edit of a route, which goes back to what was declared or stored.
     pub async fn revert(&self, id: &RouteId) -> Result<RouteDetail, AdminError> {
         let revert = |tx: &mut Transaction<'_>| {
             self.require_route(Access::Write, tx.mirror, id)?;
@@ -91,8 +90,7 @@ impl Admin {
             return Ok(());
         }
         let (mut own, mut needed) = (BTreeSet::new(), BTreeSet::new());
-        for route in
-            declarations(&*self.mirror()?, &current.id).map(|route| &**route).chain([current])
+        for route in originals(&*self.mirror()?, &current.id).map(|route| &**route).chain([current])
         {
             own.extend(route.app());
             needed.extend(route.reaper.iter().flat_map(|slot| slot.config.needs.clone()));
@@ -110,4 +108,11 @@ impl Admin {
         );
         require(foreign.iter().all(|&app| Some(app) == detected.as_ref()), &refusal)
     }
+}
+
+/// The versions of a route without its edit: those that are declared, else the one that is stored.
+fn originals<'a>(mirror: &'a Mirror, id: &'a RouteId) -> impl Iterator<Item = &'a Arc<Route>> {
+    let mut declared = declarations(mirror, id).peekable();
+    let stored = mirror.overrides.stored.get(id).filter(|_| declared.peek().is_none());
+    declared.chain(stored)
 }

@@ -44,8 +44,9 @@ pub struct EditSummary {
 impl RouteDetail {
     pub(super) fn of(versions: &Versions, mirror: &Mirror) -> Self {
         let route = versions.newest.clone();
-        let edit =
-            mirror.overrides.edits.get(&route.id).filter(|_| versions.origin == Origin::Edited);
+        let edit = mirror.overrides.edits.get(&route.id).filter(|edit| {
+            versions.origin != Origin::Declared && route.reaper.as_ref() == Some(&edit.slot)
+        });
         let edit = edit.map(|edit| EditSummary { by: edit.by.clone(), at: edit.at });
         Self { origin: versions.origin, app_id: route.app(), edit, route }
     }

@@ -6,7 +6,7 @@ use super::{
     Leader, Prompt, Transaction,
     keys::{Key, Lease},
 };
-use crate::{Alert, Timestamp, store::StoreError};
+use crate::{Alert, Timestamp, catalogue::Versions, overrides::Origin, store::StoreError};
 
 const TICK: Duration = Duration::from_secs(1);
 const LONGEST_LEASE: Duration = Duration::from_secs(10);
@@ -127,10 +127,10 @@ impl Transaction<'_> {
     fn drop_lapsed_edits(&mut self) -> bool {
         let (mirror, mut dropped) = (self.mirror, false);
         let everyone_has_spoken = mirror.nodes.values().all(|node| node.value.has_declared);
-        for id in mirror.overrides.edits.keys() {
-            if everyone_has_spoken
-                && mirror.catalogue.routes.get(id).is_some_and(|route| !route.edited)
-            {
+        let has_lapsed = |route: &Versions| route.origin != Origin::Stored && !route.edited;
+        for (id, edit) in &mirror.overrides.edits {
+            if everyone_has_spoken && mirror.catalogue.routes.get(id).is_some_and(has_lapsed) {
+                tracing::warn!(route = %id, by = edit.by, "an edit lapses: the declared settings have changed");
                 self.delete(Key::Edit(id));
                 dropped = true;
             }

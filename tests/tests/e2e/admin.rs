@@ -265,6 +265,22 @@ async fn an_edit_overrides_its_declaration_until_that_changes() {
 }
 
 #[tokio::test]
+async fn an_edit_of_a_stored_route_lasts_until_it_is_reverted_or_the_route_is_put_again() {
+    let (_platform, site, gateway) = stage(shop(), patient()).await;
+    let route = json!({ "domains": ["pr.test"], "targets": [site.url], "reaper": { "app_id": site.id, "grace_period": 70 } });
+    let shown =
+        |route: Value| json!([route["reaper"]["config"]["grace_period"], route["edit"]["by"]]);
+    gateway.ok("PUT /routes/pr", route.clone()).await;
+    for (undo, body) in [("DELETE /routes/pr/reaper", Value::Null), ("PUT /routes/pr", route)] {
+        gateway.ok("PUT /routes/pr/reaper", json!({ "config": { "grace_period": 80 } })).await;
+        // Long enough for a lapsed edit to be dropped.
+        sleep(secs(2)).await;
+        assert_eq!(shown(gateway.read("/routes/pr").await), json!([80, "apikey ops"]));
+        assert_eq!(shown(gateway.ok(undo, body).await), json!([70, null]));
+    }
+}
+
+#[tokio::test]
 async fn a_stale_form_overwrites_nothing_and_a_hidden_route_can_be_deleted() {
     let (_platform, site, mut gateway) = stage(shop(), patient()).await;
     let stale = gateway
@@ -274,9 +290,15 @@ async fn a_stale_form_overwrites_nothing_and_a_hidden_route_can_be_deleted() {
     assert_eq!(gateway.read("/routes/shop").await["origin"], "declared");
 
     gateway
-        .ok("PUT /routes/stored", json!({ "domains": ["both.test"], "targets": [site.url] }))
+        .ok("PUT /routes/stored", json!({ "domains": ["a.test", "b.test"], "targets": [site.url] }))
         .await;
-    gateway.setup.config["routes"][0]["domains"] = json!(["both.test"]);
+    gateway.setup.config["routes"][0]["domains"] = json!(["a.test"]);
+    gateway.setup.write();
+    until("it keeps its other domain", async || {
+        gateway.read("/routes/stored").await["domains"] == json!(["b.test"])
+    })
+    .await;
+    gateway.setup.config["routes"][0]["domains"] = json!(["a.test", "b.test"]);
     gateway.setup.write();
     until("the declaration hides it", async || {
         gateway.call("GET /routes/stored", Value::Null).await.0 == 404
