@@ -266,7 +266,7 @@ fn a_sleep_survives_a_reset_and_ends_at_the_date_of_someone_elses_start() {
 #[test]
 fn a_start_that_an_outage_hid_still_ends_the_sleep_at_its_date() {
     let blind = Life::down().woken().probed().with(|life| life.read_failed = true);
-    let life = blind.after(600).answer(Answer::Success).with(|life| life.read_failed = false);
+    let life = blind.after(400).answer(Answer::Success).with(|life| life.read_failed = false);
     assert!(life.decide(&News::default()).read.is_some());
     let started_at = life.now - Duration::from_secs(300);
     let mut news = life.reading(Running, &[ASLEEP, RUNNING].concat());
