@@ -34,7 +34,9 @@ pub enum SetupError {
     #[error("{TOKEN_VARIABLE} is not set: create an API token with `clever tokens create`")]
     NoToken,
     /// The token could not be sent in a header.
-    #[error("the API token is empty, or has characters that no token has")]
+    #[error(
+        "the API token is empty, or has a space or odd characters: give it alone, without `Bearer`"
+    )]
     BadToken,
     /// The API's address cannot be read.
     #[error("the API's address (CLEVER_CLOUD_API_URL) must be an http or https URL")]

@@ -75,11 +75,10 @@ fn check(path: &Path) -> anyhow::Result<()> {
             Some((app, settings)) => {
                 println!("{}: manages {app} with {}", route.id, summary(settings))
             }
-            None => println!(
-                "{}: left alone{}",
-                route.id,
-                config::why_left_alone(route).unwrap_or_default()
-            ),
+            None => println!("{}: left alone", route.id),
+        }
+        if let Some(oddity) = config::oddity(route) {
+            println!("  warning: {oddity}");
         }
     }
     println!(
@@ -91,7 +90,7 @@ fn check(path: &Path) -> anyhow::Result<()> {
 }
 
 /// The settings that differ from the built-in defaults, as they were understood.
-fn summary(settings: &reaper_core::Settings) -> serde_json::Value {
+fn summary(settings: &reaper_core::Settings) -> String {
     let (mut given, usual) =
         (serde_json::json!(settings), serde_json::json!(reaper_core::Settings::default()));
     given["waiting_page"] =
@@ -99,5 +98,9 @@ fn summary(settings: &reaper_core::Settings) -> serde_json::Value {
     if let Some(fields) = given.as_object_mut() {
         fields.retain(|key, value| key != "app_id" && usual[key] != *value);
     }
-    given
+    if given == serde_json::json!({}) {
+        "the default settings".to_owned()
+    } else {
+        given.to_string()
+    }
 }

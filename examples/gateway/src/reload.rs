@@ -8,7 +8,7 @@ use std::{
 use reaper_core::Reaper;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use crate::config::{Config, Routes, why_left_alone};
+use crate::config::{Config, Routes, oddity};
 
 /// Polling sees through every way of replacing a file: a rename, a new symlink, a bind mount.
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
@@ -74,8 +74,8 @@ impl Reloader {
 
 pub fn declare(reaper: &Reaper, routes: Routes) {
     for route in &routes.list {
-        if let Some(because) = why_left_alone(route) {
-            tracing::warn!("route `{}` is left alone{because}", route.id);
+        if let Some(oddity) = oddity(route) {
+            tracing::warn!("route `{}`: {oddity}", route.id);
         }
     }
     reaper.set_defaults(routes.defaults);

@@ -78,6 +78,9 @@ fn a_mistake_is_named_and_no_secret_is_shown() {
         ),
         ("[admin]".to_owned(), "at least one key"),
         (format!("{key}secret = '5ecret'"), "key `ops`: needs exactly one of"),
+        (format!("{key}super_admin = true\nsecret = '…'"), "is only a placeholder"),
+        (format!("{ROUTE}[routes.reaper]\nwaiting_page = 'page.html'"), "not the name of a file"),
+        (ROUTE.replace("http://", ""), "begins with http://"),
         (format!("{key}secret = 5ecret"), "at line 3"),
         (format!("{key}secret = ['5ecret']"), "admin.keys[0].secret: expected text"),
     ] {
@@ -90,6 +93,15 @@ fn a_mistake_is_named_and_no_secret_is_shown() {
             .unwrap_err()
             .contains("`dry_run` is given twice")
     );
+}
+
+#[test]
+fn a_route_that_names_one_app_and_leads_to_another_is_pointed_out() {
+    let uuid = "0f4c2b0e-1a2b-4c3d-8e9f-0123456789ab";
+    let route = ROUTE.replace("127.0.0.1:1", &format!("app-{uuid}.cleverapps.io"));
+    let naming = |app: &str| check(".toml", format!("{route}reaper.app_id = '{app}'")).unwrap();
+    assert!(naming("app_1").contains("warning: it stops and starts app_1"));
+    assert!(!naming(&format!("app_{uuid}")).contains("warning"));
 }
 
 #[test]

@@ -62,7 +62,7 @@ struct Edit {
 pub async fn edit(Person(admin): Person, Id(id): Id<RouteId>, body: Bytes) -> Answer<RouteDetail> {
     let given: Value = parse(&body)?;
     // A plugin slot may carry other keys. Anywhere else they are mistakes.
-    if given.get("plugin").is_none() && given["config"].is_null() {
+    if given.is_object() && given.get("plugin").is_none() && given["config"].is_null() {
         parse::<Edit>(&body)?;
     }
     let slot = Slot::from_json(&given, &admin.defaults()).map_err(|bad| bad.in_route(&id))?;

@@ -68,7 +68,8 @@ pub async fn save(page: Page, Id(id): Id<RouteId>, body: Bytes) -> Response {
     let saved = match fields.one("do") {
         "detect" => return detect(&page, &id, draft).await,
         "disable" => admin.edit(&id, false, None).await,
-        _ => update(admin, &id, &mut draft).await,
+        "save" | "" => update(admin, &id, &mut draft).await,
+        _ => Err(Invalid::new("there is no such action").into()),
     };
     match saved {
         Ok(_) => Redirect::to(&format!("{}?saved=1", page.route_url(&id))).into_response(),

@@ -74,6 +74,8 @@ pub enum WarningKind {
     SilentNode,
     /// An app stays up because its last deployment did not succeed.
     DeployFailed,
+    /// The cloud does not show an app.
+    AppMissing,
 }
 
 impl Admin {
@@ -86,6 +88,12 @@ impl Admin {
         {
             let record = mirror.record(app);
             *counts.entry(record.status).or_default() += 1;
+            if record.missing {
+                let message = format!(
+                    "The cloud does not show {app}. Check its id, and what the token may see."
+                );
+                warnings.push(Warning { kind: WarningKind::AppMissing, message });
+            }
             let progress = record.last_deploy.map(|deploy| deploy.progress);
             if record.status == Status::Up
                 && matches!(progress, Some(Progress::Failed | Progress::Cancelled))

@@ -88,6 +88,10 @@ impl Leader {
         metrics::counter!("reaper_cloud_calls_total", "call" => name, "outcome" => outcome)
             .increment(1);
         self.budget.lock().note(error == Some(&CloudError::RateLimited), self.clock.now());
+        // Prices need no token, and no stop or start needs them.
+        if name == "prices" {
+            return result;
+        }
         let mut health = self.health.lock();
         health.cloud_calls.note(
             "calls to the cloud",
@@ -100,8 +104,7 @@ impl Leader {
             {
                 self.alert(Alert::TokenRefused);
             }
-            // Prices need no token.
-            None if name != "prices" => health.cloud.token_refused = false,
+            None => health.cloud.token_refused = false,
             _ => {}
         }
         result

@@ -116,7 +116,7 @@ impl Target {
     }
 
     /// The app whose default domain, `app-<uuid>.cleverapps.io`, this is.
-    pub(crate) fn default_app(&self) -> Option<AppId> {
+    pub fn default_app(&self) -> Option<AppId> {
         let uuid = self.host().strip_suffix(".cleverapps.io")?.strip_prefix("app-")?;
         let is_uuid = uuid.split('-').map(str::len).eq([8, 4, 4, 4, 12])
             && uuid.bytes().all(|b| b == b'-' || b.is_ascii_hexdigit());
@@ -145,7 +145,7 @@ impl FromStr for Target {
                 (port_fits && !authority.host().is_empty() && uri.query().is_none())
                     .then_some(Self { scheme, authority, path })
             };
-        let accepted = "an address with no query, such as \"https://app.example.com\"";
+        let accepted = "an address that begins with http:// or https:// and has no query, such as \"https://app.example.com\"";
         read().ok_or_else(|| Invalid::expected(accepted, &text.into()))
     }
 }

@@ -197,7 +197,7 @@ pub fn duration(value: &Value) -> Result<Duration, Invalid> {
         _ => None,
     };
     span.filter(|span| span.subsec_nanos() == 0 && *span <= LONGEST_DURATION).ok_or_else(|| {
-        Invalid::expected("whole seconds from 0 to a year, or text such as \"30m\"", value)
+        Invalid::expected("whole seconds, up to a year, or text such as \"30m\"", value)
     })
 }
 

@@ -108,7 +108,12 @@ impl Settings {
 }
 
 fn page(value: &Value) -> Result<Arc<str>, Invalid> {
+    let is_file_name =
+        |text: &str| !text.contains('<') && [".html", ".htm"].iter().any(|end| text.ends_with(end));
     match read::text(value)? {
+        text if is_file_name(text.trim()) => {
+            Err(Invalid::expected("the page's HTML itself, not the name of a file", value))
+        }
         html if html.len() <= MAX_PAGE_SIZE => Ok(html.into()),
         html => Err(Invalid::new(format!("at most 256 KiB, found {} bytes", html.len()))),
     }

@@ -87,6 +87,7 @@ async fn apps_that_must_be_left_alone_get_no_command() {
     }
     sleep(secs(3)).await;
     assert!(sites.iter().all(|site| platform.counts(site) == (0, 0)));
+    assert_eq!(gateway.read("/overview").await["warnings"][0]["kind"], "app_missing");
 }
 
 #[tokio::test]

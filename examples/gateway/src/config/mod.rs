@@ -23,7 +23,7 @@ use self::{
     values::{Hidden, Listen, Network, variable, webhook},
 };
 pub use self::{
-    routes::{Routes, why_left_alone},
+    routes::{Routes, oddity},
     values::StoreAddress,
 };
 

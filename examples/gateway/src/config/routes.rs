@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use anyhow::{bail, ensure};
-use reaper_core::{Invalid, Route, Settings};
+use reaper_core::{Invalid, Route, Settings, Target};
 use serde_json::Value;
 
 /// What a reload changes.
@@ -58,8 +58,13 @@ fn check_together(routes: &[Route]) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// For a route whose settings ask for the reaper in vain.
-pub fn why_left_alone(route: &Route) -> Option<&'static str> {
-    let in_vain = route.reaper.as_ref().is_some_and(|slot| slot.enabled) && route.app().is_none();
-    in_vain.then_some(", because it has no `app_id` and no target on app-<uuid>.cleverapps.io")
+/// What is valid in a route, but hardly what its author meant.
+pub fn oddity(route: &Route) -> Option<String> {
+    route.reaper.as_ref().filter(|slot| slot.enabled)?;
+    let Some(app) = route.app() else {
+        return Some("it is left alone, because it has no `app_id` and no target on app-<uuid>.cleverapps.io".to_owned());
+    };
+    let led_to: Vec<_> = route.targets.iter().filter_map(Target::default_app).collect();
+    let other = led_to.first().filter(|_| !led_to.contains(&app))?;
+    Some(format!("it stops and starts {app}, but its target is {other}"))
 }

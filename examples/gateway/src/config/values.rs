@@ -91,6 +91,9 @@ pub enum Secret {
 impl Secret {
     pub fn new(secret: Option<Hidden>, secret_env: Option<String>) -> anyhow::Result<Self> {
         match (secret, secret_env) {
+            (Some(Hidden(dots)), None) if dots.chars().all(|c| "….".contains(c)) => {
+                bail!("secret: is only a placeholder; `reaper-gateway init` makes a real one")
+            }
             (Some(secret), None) => Ok(Self::Given(secret)),
             (None, Some(name)) => Ok(Self::InVariable(name)),
             _ => bail!("needs either `secret` or `secret_env`"),
@@ -100,8 +103,9 @@ impl Secret {
     pub fn reveal(&self) -> anyhow::Result<SecretString> {
         match self {
             Self::Given(Hidden(secret)) => Ok(secret.as_str().into()),
+            // Not quoted: it may be the secret itself, put under the wrong key.
             Self::InVariable(name) => Ok(variable(name)
-                .with_context(|| format!("the variable {name} is not set"))?
+                .context("the variable that `secret_env` names is not set")?
                 .into()),
         }
     }
