@@ -28,7 +28,11 @@ impl Look<'_> {
     /// Goes `Up` if the app answers though its start cannot be followed, and says whether it did.
     pub(super) fn comes_up_unseen(&mut self) -> bool {
         let by_path = self.facts.policy.has_ready_path();
-        let overdue = self.out.record.since + self.facts.options.tuning.resend_after;
+        // With no start under way, only the instance from before its stop could answer by mistake.
+        let record = &self.out.record;
+        let down_at =
+            record.last_down_at.filter(|_| record.intent.is_none() && record.boot.is_none());
+        let overdue = down_at.unwrap_or(record.since) + self.facts.options.tuning.resend_after;
         let runs =
             self.answers_after(overdue, if by_path { Answer::Success } else { Answer::Other });
         if runs {
@@ -38,6 +42,11 @@ impl Look<'_> {
             self.out.record.deployed_at = (!by_path).then_some(self.facts.now);
         }
         runs
+    }
+
+    /// Whether the sleep of an app that came up unseen still lacks the date of its end.
+    pub(super) fn awaits_date_of_start(&self) -> bool {
+        self.out.record.sleep.is_some() && self.out.record.deploying
     }
 
     /// Whether a probe has got `least` or better; else asks for probes, from `overdue` on.

@@ -25,6 +25,7 @@ impl Look<'_> {
     }
 
     pub(super) fn forget_if_released(&mut self) {
+        let awaits_date = self.awaits_date_of_start();
         let record = &mut self.out.record;
         if record.release.is_none() {
             if let Some(at) = self.facts.release_at {
@@ -33,7 +34,7 @@ impl Look<'_> {
             return;
         }
         let done = match record.status {
-            Status::Up => true,
+            Status::Up => !awaits_date,
             Status::WaitingForInit => record.missing || !record.owes_start && record.wake.is_none(),
             Status::WaitingForShutdown | Status::Down => false,
             Status::WaitingForUp => {

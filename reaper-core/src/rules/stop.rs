@@ -170,6 +170,9 @@ impl Look<'_> {
                 _ => {}
             }
         }
+        if self.awaits_date_of_start() {
+            self.read(Depth::Full, FRESH_ENOUGH);
+        }
         if let Some(actor) = &self.news.reap {
             self.stop_by_hand(actor);
         }

@@ -214,6 +214,7 @@ fn each_row_of_the_table_of_states() {
         ("but not for ever", blind(Life::stopping()).after(FAIL_TIMEOUT).answer(Answer::Success), WaitingForInit, &[Stop]),
         ("an old instance may answer", blind(Life::down().woken()).after(59).answer(Answer::Success), WaitingForUp, &[Stop]),
         ("started by hand in an outage", blind(Life::down().woken()).after(60).answer(Answer::Other), Up, &[Stop]),
+        ("started by hand long after its stop", blind(Life::down().after(60).woken()).answer(Answer::Other), Up, &[Stop]),
         ("an outage hides the start", blind(Life::starting()).after(60).answer(Answer::Success), Up, &[Stop, Start]),
         ("with the cloud in reach, its word is awaited", Life::starting().probed().after(60).answer(Answer::Success), WaitingForUp, &[Stop, Start]),
         ("the stop has finished", Life::down(), Down, &[Stop]),
@@ -264,9 +265,9 @@ fn a_sleep_survives_a_reset_and_ends_at_the_date_of_someone_elses_start() {
 }
 
 #[test]
-fn a_start_that_an_outage_hid_still_ends_the_sleep_at_its_date() {
+fn a_start_that_an_outage_hid_still_ends_the_sleep_at_its_date_even_across_a_release() {
     let blind = Life::down().woken().probed().with(|life| life.read_failed = true);
-    let life = blind.after(400).answer(Answer::Success).with(|life| life.read_failed = false);
+    let life = blind.after(400).answer(Answer::Success).with(|life| life.managed = false).after(0);
     assert!(life.decide(&News::default()).read.is_some());
     let started_at = life.now - Duration::from_secs(300);
     let mut news = life.reading(Running, &[ASLEEP, RUNNING].concat());
