@@ -9,7 +9,8 @@ use std::{
 use chrono_tz::Tz;
 
 use crate::{
-    AppId, OwnerId, Route, RouteId, Settings, cloud::Probe, overrides::Origin, route::Schedule,
+    AppId, OwnerId, Route, RouteId, Settings, Target, cloud::Probe, overrides::Origin,
+    route::Schedule,
 };
 
 /// How one app is managed, whatever the number of its routes.
@@ -42,20 +43,31 @@ impl Policy {
         self.settings().find_map(|settings| settings.owner_id.clone())
     }
 
+    fn first_target(&self) -> Option<(&Route, &Target)> {
+        self.routes.iter().find_map(|route| Some((&**route, route.targets.first()?)))
+    }
+
+    fn ready_path(&self) -> Option<&str> {
+        self.settings().find_map(|settings| settings.ready_path.as_deref())
+    }
+
     pub fn probe(&self) -> Option<Probe> {
-        let (route, target) =
-            self.routes.iter().find_map(|route| Some((route, route.targets.first()?)))?;
+        let (route, target) = self.first_target()?;
         let domain =
             route.domains.iter().find(|domain| route.preserve_host && !domain.is_wildcard());
         Some(Probe {
             target: target.clone(),
             host: domain.map(|domain| domain.host().to_owned()),
-            ready_path: self.settings().find_map(|settings| settings.ready_path.clone()),
+            ready_path: self.ready_path().map(str::to_owned),
         })
     }
 
+    pub fn has_target(&self) -> bool {
+        self.first_target().is_some()
+    }
+
     pub fn has_ready_path(&self) -> bool {
-        self.probe().is_some_and(|probe| probe.ready_path.is_some())
+        self.has_target() && self.ready_path().is_some()
     }
 
     fn lengthen(&mut self, grace_period: Duration, fail_timeout: Duration) {

@@ -180,7 +180,11 @@ impl AppRecord {
     }
 
     pub fn intends(&self, action: Action) -> bool {
-        self.intent.as_ref().is_some_and(|intent| intent.action == action)
+        self.pending(action).is_some()
+    }
+
+    pub fn pending(&self, action: Action) -> Option<&Intent> {
+        self.intent.as_ref().filter(|intent| intent.action == action)
     }
 
     /// Whether requests must be kept from the app.
@@ -201,6 +205,13 @@ pub(crate) struct Intent {
     pub answered_at: Option<Timestamp>,
     pub accepted: bool,
     pub deployment: Option<DeploymentId>,
+}
+
+impl Intent {
+    /// From when the wait for a sign of it counts.
+    pub fn awaited_since(&self) -> Timestamp {
+        self.answered_at.unwrap_or(self.at)
+    }
 }
 
 /// A start that shows among the deployments and is being followed.

@@ -58,8 +58,12 @@ async fn carry_out(page: &Page, id: &RouteId, fields: &Fields) -> Result<(), Adm
             settings.monitoring_filters = Filters::new(others.chain([filter.clone()]).collect())?;
             admin.edit(id, true, Some(settings)).await.map(drop)
         }
-        _ => Err(Invalid::new("there is no such action").into()),
+        _ => Err(no_such_action()),
     }
+}
+
+fn no_such_action() -> AdminError {
+    Invalid::new("there is no such action").into()
 }
 
 pub async fn save(page: Page, Id(id): Id<RouteId>, body: Bytes) -> Response {
@@ -69,7 +73,7 @@ pub async fn save(page: Page, Id(id): Id<RouteId>, body: Bytes) -> Response {
         "detect" => return detect(&page, &id, draft).await,
         "disable" => admin.edit(&id, false, None).await,
         "save" | "" => update(admin, &id, &mut draft).await,
-        _ => Err(Invalid::new("there is no such action").into()),
+        _ => Err(no_such_action()),
     };
     match saved {
         Ok(_) => Redirect::to(&format!("{}?saved=1", page.route_url(&id))).into_response(),

@@ -1,13 +1,9 @@
 //! Changing the reaper's settings on a route.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::collections::BTreeSet;
 
-use super::{Access, Admin, AdminError, RouteDetail, rights::require, routes::declarations};
-use crate::{
-    AppId, Invalid, Route, RouteId, Settings, Slot,
-    leader::{Mirror, Transaction},
-    overrides::Edit,
-};
+use super::{Access, Admin, AdminError, RouteDetail, rights::require};
+use crate::{AppId, Invalid, Route, RouteId, Settings, Slot, leader::Transaction, overrides::Edit};
 
 impl Admin {
     /// Turns the reaper on or off on a route. Without `config`, its settings are kept.
@@ -26,10 +22,9 @@ impl Admin {
         let kept =
             || current.reaper.as_ref().map_or_else(|| self.defaults(), |slot| slot.config.clone());
         let mut slot = Slot { enabled, config: config.unwrap_or_else(kept) };
-        let with =
-            |slot: &Slot| Route { reaper: Some(slot.clone()), ..Route::clone(&current) }.checked();
-        if with(&slot)?.app().is_none() {
-            let declared = originals(&*self.mirror()?, id).find_map(|route| route.app());
+        let edited = Route { reaper: Some(slot.clone()), ..Route::clone(&current) }.checked()?;
+        if edited.app().is_none() {
+            let declared = self.mirror()?.originals(id).find_map(|route| route.app());
             slot.config.app_id = match declared {
                 None if enabled => {
                     Some(self.guess_app(id).await.or_else(|error| current.app().ok_or(error))?)
@@ -38,7 +33,6 @@ impl Admin {
             };
         }
         self.require_own_apps(&current, &slot.config).await?;
-        with(&slot)?;
         let edit = |tx: &mut Transaction<'_>| {
             let versions = self.require_route(Access::Write, tx.mirror, id)?;
             if versions.newest != current {
@@ -48,7 +42,7 @@ impl Admin {
             }
             require(tx.options.edits, "the host does not allow edits of its routes")?;
             let against: Vec<_> =
-                originals(tx.mirror, id).map(|route| route.reaper.clone()).collect();
+                tx.mirror.originals(id).map(|route| route.reaper.clone()).collect();
             let differs = against.iter().any(|declared| declared.as_ref() != Some(&slot));
             let edit =
                 Edit { slot: slot.clone(), against, by: self.caller.name().to_owned(), at: tx.now };
@@ -90,8 +84,7 @@ impl Admin {
             return Ok(());
         }
         let (mut own, mut needed) = (BTreeSet::new(), BTreeSet::new());
-        for route in originals(&*self.mirror()?, &current.id).map(|route| &**route).chain([current])
-        {
+        for route in self.mirror()?.originals(&current.id).map(|route| &**route).chain([current]) {
             own.extend(route.app());
             needed.extend(route.reaper.iter().flat_map(|slot| slot.config.needs.clone()));
         }
@@ -108,11 +101,4 @@ impl Admin {
         );
         require(foreign.iter().all(|&app| Some(app) == detected.as_ref()), &refusal)
     }
-}
-
-/// The versions of a route without its edit: those that are declared, else the one that is stored.
-fn originals<'a>(mirror: &'a Mirror, id: &'a RouteId) -> impl Iterator<Item = &'a Arc<Route>> {
-    let mut declared = declarations(mirror, id).peekable();
-    let stored = mirror.overrides.stored.get(id).filter(|_| declared.peek().is_none());
-    declared.chain(stored)
 }

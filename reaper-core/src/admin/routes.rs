@@ -90,7 +90,7 @@ impl Admin {
         self.may_store_routes()?;
         let route = Arc::new(route.checked()?);
         let put = |tx: &mut Transaction<'_>| {
-            if declarations(tx.mirror, &route.id).next().is_some() {
+            if tx.mirror.is_declared(&route.id) {
                 return Err(declared(&route.id));
             }
             let others = tx
@@ -187,16 +187,6 @@ impl Admin {
         self.caller.require_super_admin()?;
         require(self.options().stored_routes, "the host does not allow stored routes")
     }
-}
-
-pub(super) fn declarations<'a>(
-    mirror: &'a Mirror,
-    id: &'a RouteId,
-) -> impl Iterator<Item = &'a Arc<Route>> {
-    mirror
-        .declared
-        .values()
-        .filter_map(move |routes| routes.value.0.iter().find(|route| route.id == *id))
 }
 
 fn declared(id: &RouteId) -> AdminError {

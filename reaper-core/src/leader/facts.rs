@@ -1,10 +1,14 @@
 //! Reading the mirror: what the rules need to know of an app, and what its gates do.
 
-use std::{collections::BTreeSet, ops::Bound, sync::LazyLock};
+use std::{
+    collections::BTreeSet,
+    ops::Bound,
+    sync::{Arc, LazyLock},
+};
 
 use super::{keys::Key, mirror::Mirror};
 use crate::{
-    AppId, Options, Status, Timestamp,
+    AppId, Options, Route, RouteId, Status, Timestamp,
     catalogue::Policy,
     link::{Failure, Load, Update, View},
     record::AppRecord,
@@ -29,6 +33,22 @@ impl Mirror {
         let unreleased =
             self.apps.iter().filter(|(_, stored)| stored.value.is_managed()).map(|(app, _)| app);
         self.catalogue.policies.keys().chain(unreleased).collect()
+    }
+
+    pub fn is_declared(&self, id: &RouteId) -> bool {
+        self.declarations(id).next().is_some()
+    }
+
+    /// The versions of a route without its edit: those that are declared, else the one that is stored.
+    pub fn originals<'a>(&'a self, id: &'a RouteId) -> impl Iterator<Item = &'a Arc<Route>> {
+        let stored = self.overrides.stored.get(id).filter(|_| !self.is_declared(id));
+        self.declarations(id).chain(stored)
+    }
+
+    fn declarations<'a>(&'a self, id: &'a RouteId) -> impl Iterator<Item = &'a Arc<Route>> {
+        self.declared
+            .values()
+            .filter_map(move |routes| routes.value.0.iter().find(|route| route.id == *id))
     }
 
     pub fn last_access(&self, app: &AppId) -> Option<Timestamp> {

@@ -6,7 +6,7 @@ use super::{Transaction, keys::Key};
 use crate::{
     AppId, Route, RouteId,
     catalogue::Catalogue,
-    overrides::{Edit, Origin, Overrides},
+    overrides::{Edit, Overrides},
     record::Release,
 };
 
@@ -15,13 +15,7 @@ impl Transaction<'_> {
     pub fn set_stored(&mut self, id: &RouteId, route: Option<Arc<Route>>) -> Vec<AppId> {
         let mut overrides = Overrides::clone(&self.mirror.overrides);
         // An edit under this id is the declared route's, if there is one.
-        let is_declared = self
-            .mirror
-            .catalogue
-            .routes
-            .get(id)
-            .is_some_and(|route| route.origin != Origin::Stored);
-        if !is_declared && overrides.edits.remove(id).is_some() {
+        if !self.mirror.is_declared(id) && overrides.edits.remove(id).is_some() {
             self.delete(Key::Edit(id));
         }
         if let Some(route) = route {

@@ -22,7 +22,11 @@ pub(crate) use self::{
     stop::{Outlook, SEND_WINDOW},
     wake::cause,
 };
-use crate::{AppId, Status, cloud::Condition, record::AppRecord};
+use crate::{
+    AppId, Status,
+    cloud::{Answer, Condition},
+    record::AppRecord,
+};
 
 /// How often a command's deployment is read.
 const FOLLOW_INTERVAL: Duration = Duration::from_secs(2);
@@ -106,6 +110,11 @@ impl Look<'_> {
             (Status::Down, condition) => *condition != Condition::Stopped,
             (Status::WaitingForUp | Status::WaitingForShutdown, _) => false,
         }
+    }
+
+    /// What a probe has just got, unless the app has changed state since.
+    fn answer(&self) -> Option<Answer> {
+        self.news.answer.filter(|_| self.out.history.is_empty())
     }
 
     /// Asks for a reading, at most once in `every` while nothing changes.

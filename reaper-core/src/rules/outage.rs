@@ -10,8 +10,7 @@ use crate::{
 impl Look<'_> {
     /// Gives up a stop that the app has outlived, and says whether it did.
     pub(super) fn outlives_stop(&mut self) -> bool {
-        let Some(stop) = self.out.record.intent.as_ref().filter(|i| i.action == Action::Stop)
-        else {
+        let Some(stop) = self.out.record.pending(Action::Stop) else {
             return false;
         };
         // One that the cloud has accepted may only be queued.
@@ -20,8 +19,7 @@ impl Look<'_> {
         } else {
             self.facts.options.tuning.resend_after
         };
-        let runs =
-            self.answers_after(stop.answered_at.unwrap_or(stop.at) + patience, Answer::Other);
+        let runs = self.answers_after(stop.awaited_since() + patience, Answer::Other);
         self.out.record.intent.take_if(|_| runs).is_some()
     }
 
@@ -52,10 +50,10 @@ impl Look<'_> {
     /// Whether a probe has got `least` or better; else asks for probes, from `overdue` on.
     fn answers_after(&mut self, overdue: Timestamp, least: Answer) -> bool {
         let is_blind = self.facts.read_failed && !self.facts.sending;
-        if !(is_blind && self.facts.policy.probe().is_some() && self.out.has_come(overdue)) {
+        if !(is_blind && self.facts.policy.has_target() && self.out.has_come(overdue)) {
             return false;
         }
         self.out.probe = true;
-        self.news.answer >= Some(least) && self.out.history.is_empty()
+        self.answer() >= Some(least)
     }
 }

@@ -212,8 +212,7 @@ impl<'a> Look<'a> {
             None => deployment.action == intent.action && deployment.serial > intent.after,
         };
         let Some(trace) = deployments.iter().rfind(is_trace) else {
-            let patience =
-                intent.answered_at.unwrap_or(intent.at) + self.facts.options.tuning.resend_after;
+            let patience = intent.awaited_since() + self.facts.options.tuning.resend_after;
             if self.facts.sending || asked_at < patience {
                 return None;
             }

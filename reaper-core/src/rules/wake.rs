@@ -113,14 +113,14 @@ impl Look<'_> {
         let record = &self.out.record;
         let own = record.boot.map_or(record.intends(Action::Start), |boot| boot.own);
         let deployed_at = record.boot.and_then(|boot| boot.deployed_at);
-        let answer = self.news.answer.filter(|_| self.out.history.is_empty());
+        let answer = self.answer();
         let by_path = self.facts.policy.has_ready_path();
         // Before the cloud's word on someone else's start, an old instance might answer.
         let trusted = deployed_at.is_some() || by_path && own;
         let ready = match deployed_at {
             _ if by_path => trusted && answer == Some(Answer::Success),
             Some(at) => {
-                self.facts.policy.probe().is_none()
+                !self.facts.policy.has_target()
                     || answer > Some(Answer::Silent)
                     || self.out.has_come(at + PROBE_PATIENCE)
             }
@@ -146,7 +146,7 @@ impl Look<'_> {
 
     pub(super) fn come_up(&mut self) {
         // A ready path can answer before the call that started the app has returned.
-        let start = self.out.record.intent.as_ref().filter(|intent| intent.action == Action::Start);
+        let start = self.out.record.pending(Action::Start);
         self.out.end_sleep(start.map_or(self.facts.now, |start| start.at));
         self.out.record.owes_start = false;
         self.out.enter(Status::Up, cause::UP);
