@@ -163,7 +163,9 @@ impl<'a> Look<'a> {
         if seen.is_some_and(|seen| newest < seen) {
             return None;
         }
-        let latest = deployments.iter().find(|deployment| deployment.action != Action::Other);
+        let latest = deployments
+            .iter()
+            .find(|deployment| deployment.action != Action::Other && !is_void_stop(deployment));
         let own = match self.out.record.intent.clone() {
             Some(intent) => self.trace(&intent, deployments, asked_at)?,
             None => None,
@@ -235,9 +237,13 @@ impl<'a> Look<'a> {
     }
 
     fn follow_stop(&mut self, trace: &Deployment, deployments: &[Deployment]) {
-        // Someone else's start overtakes our stop; someone else's stop stands in for it.
+        // Someone else's start overtakes our stop; someone else's stop stands in for it,
+        // unless that one came to nothing.
         let newer = |action| {
-            deployments.iter().find(|newer| newer.action == action && newer.serial > trace.serial)
+            deployments
+                .iter()
+                .filter(|newer| !is_void_stop(newer))
+                .find(|newer| newer.action == action && newer.serial > trace.serial)
         };
         let stop = newer(Action::Start).or(newer(Action::Stop)).unwrap_or(trace);
         self.fate = match (stop.action, stop.progress) {
@@ -269,4 +275,10 @@ impl<'a> Look<'a> {
             Some(LastDeploy { serial: start.serial, progress: start.progress, at });
         start.progress == Progress::Succeeded
     }
+}
+
+/// A stop that failed or was cancelled leaves the app as it was.
+fn is_void_stop(deployment: &Deployment) -> bool {
+    deployment.action == Action::Stop
+        && matches!(deployment.progress, Progress::Failed | Progress::Cancelled)
 }
