@@ -34,6 +34,10 @@ pub struct LinkError(pub String);
 pub struct Report {
     pub(crate) node: NodeId,
     pub(crate) presence: Presence,
+    /// The sequence of the last report that a leader stored. If the store has an earlier one, it
+    /// has lost some of what this node said.
+    #[serde(default)]
+    pub(crate) last_stored: u64,
     /// Sent until a leader has it.
     pub(crate) routes: Option<Declaration>,
     pub(crate) accesses: BTreeMap<AppId, Access>,

@@ -10,7 +10,7 @@ use super::{keys::Key, mirror::Mirror};
 use crate::{
     AppId, Options, Route, RouteId, Status, Timestamp,
     catalogue::Policy,
-    link::{Failure, Load, Update, View},
+    link::{Failure, Load, Report, Update, View},
     record::AppRecord,
     rules::{Brake, Demand, Facts, Usage},
     store::Revision,
@@ -49,6 +49,17 @@ impl Mirror {
         self.declared
             .values()
             .filter_map(move |routes| routes.value.0.iter().find(|route| route.id == *id))
+    }
+
+    /// Whether the node was taken for dead, or the store restored, since its last report.
+    pub fn lacks_reports_of(&self, report: &Report) -> bool {
+        self.nodes.get(&report.node).map_or(0, |node| node.value.sequence) < report.last_stored
+    }
+
+    /// The apps that a node with these routes of its own lets requests through to.
+    pub fn apps_served_with(&self, declared: &[Arc<Route>]) -> Vec<AppId> {
+        let routes = self.overrides.apply(declared);
+        routes.iter().filter_map(|(route, _)| Some(route.managed_app()?.0)).collect()
     }
 
     pub fn last_access(&self, app: &AppId) -> Option<Timestamp> {

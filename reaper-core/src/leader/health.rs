@@ -13,6 +13,8 @@ pub(crate) struct Health {
     pub store_reads: Outage,
     /// Apart from reads, which go on working when a disk is full.
     pub store_writes: Outage,
+    /// When the whole store was last read again, in case it had been restored.
+    pub reread_at: Option<Timestamp>,
     pub cloud_calls: Outage,
     pub cloud: CloudHealth,
 }
@@ -24,7 +26,8 @@ impl Health {
 
     /// The last moment at which the store is known to have been out of reach.
     pub fn store_lost_until(&self, now: Timestamp) -> Option<Timestamp> {
-        let ended_at = self.store_reads.ended_at.max(self.store_writes.ended_at);
+        let ended_at =
+            self.store_reads.ended_at.max(self.store_writes.ended_at).max(self.reread_at);
         self.store_error().map(|_| now).or(ended_at)
     }
 }

@@ -40,6 +40,9 @@ use crate::{
 const STORE_TIMEOUT: Duration = Duration::from_secs(20);
 /// The poll behind the store's push.
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
+/// A store that was not read for this long may have been restored from a backup, and been
+/// written to until it no longer shows.
+const LONGEST_GAP: Duration = Duration::from_secs(3);
 const MAX_CONFLICTS: usize = 50;
 const EVENT_BACKLOG: usize = 16 * 1024;
 
@@ -61,7 +64,8 @@ pub(crate) struct Leader {
     budget: Mutex<Budget>,
     holds_lease: Signal<bool>,
     sweep_now: Notify,
-    syncing: tokio::sync::Mutex<()>,
+    /// When the store last answered a read. Whoever holds this is the one that reads.
+    syncing: tokio::sync::Mutex<Option<Timestamp>>,
     /// The latest revision that this leader has committed.
     committed: AtomicI64,
     /// The store's clock less this machine's, in milliseconds.
@@ -124,43 +128,49 @@ impl Leader {
 
     /// Brings the mirror up to date.
     pub async fn sync(&self) -> Result<(), StoreError> {
-        let _turn = self.syncing.lock().await;
-        self.read_changes().await
+        self.read_changes(&mut *self.syncing.lock().await).await
     }
 
     /// Brings the mirror up to this leader's own last commit, at least.
     pub async fn catch_up(&self) -> Result<(), StoreError> {
         let is_behind = || self.revision.get() < Some(Revision(self.committed.load(Relaxed)));
         if is_behind() {
-            let _turn = self.syncing.lock().await;
+            let mut read_at = self.syncing.lock().await;
             if is_behind() {
-                return self.read_changes().await;
+                return self.read_changes(&mut read_at).await;
             }
         }
         Ok(())
     }
 
-    async fn read_changes(&self) -> Result<(), StoreError> {
-        let result = self.try_read_changes().await;
+    async fn read_changes(&self, read_at: &mut Option<Timestamp>) -> Result<(), StoreError> {
+        let result = self.try_read_changes(*read_at).await;
+        if result.is_ok() {
+            *read_at = Some(self.clock.now());
+        }
         let error = result.as_ref().err().map(ToString::to_string);
         self.health.lock().store_reads.note("reads of the store", error, self.now());
         result
     }
 
-    async fn try_read_changes(&self) -> Result<(), StoreError> {
+    async fn try_read_changes(&self, read_at: Option<Timestamp>) -> Result<(), StoreError> {
         let (since, asked_at) = (self.revision.get().unwrap_or(Revision::NONE), self.clock.now());
         let mut changes = self.in_time(self.store.changes(since)).await?;
         // The store read its clock between the question and the answer. Moving the estimate no
         // further than that requires keeps a slow answer from shifting it.
         let (most, least) = (changes.now.0 - asked_at.0, changes.now.0 - self.clock.now().0);
         self.skew.store(self.skew.load(Relaxed).min(most).max(least), Relaxed);
-        let restored = changes.revision < since;
+        let has_gap = read_at.is_none_or(|at| at + LONGEST_GAP < self.clock.now());
+        let restored = since > Revision::NONE && (changes.revision < since || has_gap);
         if restored {
-            tracing::warn!("the store has gone back to an earlier state; reading all of it again");
+            let history =
+                changes.records.into_iter().filter(|record| record.key.starts_with("history/"));
             changes = self.in_time(self.store.changes(Revision::NONE)).await?;
+            changes.records.extend(history);
             self.committed.store(changes.revision.0, Relaxed);
+            self.health.lock().reread_at = Some(self.now());
         }
-        if changes.revision != since {
+        if changes.revision != since || restored {
             let decode = |record: crate::store::Record| {
                 Ok(Stored {
                     revision: record.revision,
@@ -209,7 +219,7 @@ impl Leader {
                 return Ok((planned, revision));
             }
             let result = self.in_time(self.store.commit(&batch)).await;
-            drop(batch);
+
             let error = result.as_ref().err().filter(|&error| *error != StoreError::Conflict);
             self.health.lock().store_writes.note(
                 "writes to the store",
@@ -222,7 +232,15 @@ impl Leader {
                     _ = self.catch_up().await;
                     return Ok((planned, revision));
                 }
-                Err(StoreError::Conflict) => self.sync().await?,
+                Err(StoreError::Conflict) => {
+                    self.sync().await?;
+                    if self.revision.get() == Some(revision) {
+                        // Nothing has changed, so the mirror itself is wrong.
+                        let mut read_at = self.syncing.lock().await;
+                        *read_at = None;
+                        self.read_changes(&mut read_at).await?;
+                    }
+                }
                 Err(error) => return Err(error.into()),
             }
         }

@@ -24,9 +24,8 @@ impl From<StoreError> for LinkError {
 #[async_trait]
 impl Link for Leader {
     async fn report(&self, report: &Report) -> Result<Receipt, LinkError> {
-        let is_stranger = || !self.mirror.read().nodes.contains_key(&report.node);
-        if report.routes.is_none() && is_stranger() {
-            // It may have registered with another leader a moment ago.
+        if self.mirror.read().lacks_reports_of(report) {
+            // It may have reported to another leader a moment ago.
             self.sync().await?;
         }
         let (woken, revision) =
@@ -41,8 +40,7 @@ impl Link for Leader {
         if self.revision.get() < Some(since) {
             self.sync().await?;
         }
-        let moved =
-            self.revision.wait_for(|revision| revision != Some(since) || since == Revision::NONE);
+        let moved = self.revision.wait_for(|revision| revision != Some(since));
         self.clock.within(LONG_POLL, moved).await;
         // A leader that has lost the store would pass off its stale copy as news.
         if let Some(error) = self.health.lock().store_reads.error() {
@@ -60,6 +58,10 @@ impl Transaction<'_> {
         if known.is_some_and(|known| known.value.sequence >= report.presence.sequence) {
             return Some(Vec::new());
         }
+        let was_forgotten = mirror.lacks_reports_of(report);
+        if was_forgotten && report.routes.is_none() {
+            return None;
+        }
         if report.goodbye {
             self.remove_node(node);
             self.change_roster();
@@ -74,9 +76,13 @@ impl Transaction<'_> {
             self.put(Key::Node(node), &report.presence);
         }
         let (now, accesses) = (self.now, report.accesses.iter());
-        self.note_accesses(accesses.map(|(app, seen)| {
+        let accesses = accesses.map(|(app, seen)| {
             (app, now - Duration::from_millis(seen.age_ms), seen.visitor.as_ref())
-        }));
+        });
+        // Whatever traffic the store has lost counts as one request, now, on each of its apps.
+        let routes = report.routes.as_ref().filter(|_| was_forgotten);
+        let lost = routes.map(|routes| mirror.apps_served_with(&routes.0)).unwrap_or_default();
+        self.note_accesses(accesses.chain(lost.iter().map(|app| (app, now, None))));
         let mut decisions = BTreeMap::new();
         for (app, visitor) in &report.wakes {
             self.wake(

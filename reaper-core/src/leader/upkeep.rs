@@ -110,10 +110,8 @@ impl Transaction<'_> {
                 && presence.written_at + self.options.tuning.node_timeout <= self.now
             {
                 tracing::warn!(%node, "a node has fallen silent, and is taken for dead");
-                let routes = mirror
-                    .overrides
-                    .apply(mirror.declared.get(node).map_or(&[], |routes| &routes.value.0));
-                apps.extend(routes.iter().filter_map(|(route, _)| Some(route.managed_app()?.0)));
+                let declared = mirror.declared.get(node).map_or(&[][..], |routes| &routes.value.0);
+                apps.extend(mirror.apps_served_with(declared));
                 apps.extend(presence.value.load.keys().cloned());
                 self.remove_node(node);
                 buried = true;

@@ -21,6 +21,7 @@ const STAMP_INTERVAL: Duration = Duration::from_secs(1);
 #[derive(Default)]
 struct Outbox {
     sequence: u64,
+    last_stored: u64,
     /// Which of the host's declarations the leaders hold.
     registered: Option<u64>,
     accesses: BTreeMap<AppId, (Timestamp, Option<Visitor>)>,
@@ -118,6 +119,7 @@ impl Node {
             let stored = self.in_time(link.report(&report)).await?.stored_at.is_some();
             outbox.registered = stored.then_some(declarations);
             if stored {
+                outbox.last_stored = outbox.sequence;
                 outbox.accesses.clear();
                 outbox.wakes.clear();
                 return Ok(());
@@ -160,6 +162,7 @@ impl Node {
         let report = Report {
             node: self.id.clone(),
             presence,
+            last_stored: outbox.last_stored,
             routes: (outbox.registered != Some(state.declarations))
                 .then(|| Declaration(state.declared.clone())),
             accesses: outbox
