@@ -7,7 +7,7 @@ pub mod cases;
 pub mod gateway;
 pub mod postgres;
 pub mod process;
-pub mod simulation;
+
 pub mod site;
 
 use std::time::{Duration, Instant};

@@ -6,7 +6,10 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use reaper_tests::simulation::{Shape, Tally, run};
+use reaper_simulation::{Shape, Tally, run};
+
+/// Fewer seeds than this may well miss a rare case.
+const ENOUGH_SEEDS: u64 = 1000;
 
 fn arguments() -> Option<(Shape, u64, u64)> {
     let mut arguments = std::env::args().skip(1);
@@ -15,11 +18,9 @@ fn arguments() -> Option<(Shape, u64, u64)> {
         "cluster" => Shape::Cluster,
         _ => return None,
     };
-    Some((
-        shape,
-        arguments.next()?.parse().ok()?,
-        arguments.next().map_or(Ok(0), |first| first.parse()).ok()?,
-    ))
+    let count = arguments.next()?.parse().ok()?;
+    let first = arguments.next().map_or(Ok(0), |first| first.parse()).ok()?;
+    Some((shape, count, first))
 }
 
 fn main() -> ExitCode {
@@ -27,8 +28,9 @@ fn main() -> ExitCode {
         eprintln!("usage: simulate single|cluster COUNT [FIRST_SEED]");
         return ExitCode::FAILURE;
     };
-    let (next, failed, total) =
-        (AtomicU64::new(first), AtomicU64::new(0), Mutex::new(Tally::default()));
+    let next = AtomicU64::new(first);
+    let failed = AtomicU64::new(0);
+    let total = Mutex::new(Tally::default());
     let work = || {
         for seed in std::iter::repeat_with(|| next.fetch_add(1, Relaxed))
             .take_while(|&seed| seed < first + count)
@@ -47,6 +49,12 @@ fn main() -> ExitCode {
             .for_each(|_| _ = scope.spawn(work))
     });
     let failed = failed.into_inner();
-    println!("{:?}\n{} passed, {failed} failed", total.lock(), count - failed);
+    let total = total.into_inner();
+    println!("{total}{} passed, {failed} failed", count - failed);
+    let missing = total.missing();
+    if count >= ENOUGH_SEEDS && !missing.is_empty() {
+        println!("never occurred: {missing:?}");
+        return ExitCode::FAILURE;
+    }
     ExitCode::from(u8::from(failed > 0))
 }

@@ -13,16 +13,37 @@ use reaper_core::{
         Scale, Size,
     },
     link::{Link, LinkError, Receipt, Report, Update},
-    store::{Batch, Changes, MemoryStore, Record, Revision, Store, StoreError},
+    store::{Batch, Changes, Record, Revision, Store, StoreError},
 };
 use tokio::time::{sleep, timeout};
 
-use super::world::{Shared, World, secs};
+use self::CloudFault::{LostAnswer, LostRequest, NoConnection, RateLimit, SlowAnswer, SlowRequest};
+use crate::{
+    Count, secs,
+    store::Database,
+    world::{Shared, World},
+};
 
 /// One unit of money for each second of sleep.
 const HOURLY: f64 = 3600.0;
+/// The longest that a call takes to reach the store.
+pub const SLOWEST_COMMIT: Duration = secs(9);
 /// As long as the real link waits for a silent leader.
 const LINK_TIMEOUT: Duration = secs(8);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum CloudFault {
+    RateLimit,
+    NoConnection,
+    LostRequest,
+    LostAnswer,
+    SlowAnswer,
+    SlowRequest,
+}
+
+const OUTAGE_FAULTS: [CloudFault; 3] = [RateLimit, NoConnection, LostRequest];
+const ALL_FAULTS: [CloudFault; 6] =
+    [RateLimit, NoConnection, LostRequest, LostAnswer, SlowAnswer, SlowRequest];
 
 /// The leaders that have ever run, for workers to call.
 pub type Leaders = Arc<Mutex<Vec<(usize, Reaper)>>>;
@@ -31,7 +52,7 @@ pub type Leaders = Arc<Mutex<Vec<(usize, Reaper)>>>;
 pub struct Ports {
     pub world: Shared,
     pub life: usize,
-    pub store: MemoryStore,
+    pub database: Database,
     pub leaders: Leaders,
 }
 
@@ -56,13 +77,17 @@ impl Ports {
     async fn reach_cluster(&self, usual: Duration) -> bool {
         let (time, arrives) = {
             let world = &mut *self.world.lock();
-            let (now, life) = (world.now(), &world.lives[self.life]);
+            let now = world.now();
+            let life = &world.lives[self.life];
             let is_cut = life.cut_off_until > now || world.store_outage.contains(&now);
             let is_booting = now < life.born + secs(6);
             let fails = is_cut || world.chance(world.odds.store);
             let is_slow = world.chance(if is_cut { 0.2 } else { world.odds.store / 2.0 });
-            let time = if is_slow { world.millis(1000..9000) } else { usual };
-            world.tally.faults += u64::from(fails || is_slow);
+            let time =
+                if is_slow { world.millis(1000..SLOWEST_COMMIT.as_millis() as u64) } else { usual };
+            if fails || is_slow {
+                world.tally.add(Count::Faults);
+            }
             if is_cut || is_slow || fails && is_booting {
                 world.trouble(self.life, time);
             }
@@ -90,23 +115,28 @@ impl Ports {
         let (there, back, fault) = {
             let world = &mut *self.world.lock();
             let fault = if world.now() < world.cloud_down_until {
-                Some(world.rng.u8(0..3))
+                world.rng.choice(OUTAGE_FAULTS)
+            } else if world.chance(world.odds.cloud) {
+                world.rng.choice(ALL_FAULTS)
             } else {
-                world.chance(world.odds.cloud).then(|| world.rng.u8(0..6))
+                None
             };
-            world.tally.faults += u64::from(fault.is_some());
-            let there = world.millis(if fault == Some(5) { 0..2000 } else { 0..100 });
-            (there, world.millis(if fault == Some(4) { 0..40_000 } else { 0..100 }), fault)
+            if fault.is_some() {
+                world.tally.add(Count::Faults);
+            }
+            let there = world.millis(if fault == Some(SlowRequest) { 0..2000 } else { 0..100 });
+            let back = world.millis(if fault == Some(SlowAnswer) { 0..40_000 } else { 0..100 });
+            (there, back, fault)
         };
         self.travel(there).await;
         let result = match fault {
-            Some(0) => Err(CloudError::RateLimited),
-            Some(1) => Err(CloudError::Unreachable("simulated".to_owned())),
-            Some(2) => Err(unknown()),
+            Some(RateLimit) => Err(CloudError::RateLimited),
+            Some(NoConnection) => Err(CloudError::Unreachable("simulated".to_owned())),
+            Some(LostRequest) => Err(unknown()),
             _ => Ok(call(&mut self.world.lock())),
         };
         self.travel(back).await;
-        if fault == Some(3) { Err(unknown()) } else { result }
+        if fault == Some(LostAnswer) { Err(unknown()) } else { result }
     }
 
     async fn call_leader<T>(
@@ -116,7 +146,8 @@ impl Ports {
         let lost = || LinkError("simulated".to_owned());
         self.reach_cluster(Duration::ZERO).await.then_some(()).ok_or_else(lost)?;
         let chosen = {
-            let (mut world, leaders) = (self.world.lock(), self.leaders.lock());
+            let mut world = self.world.lock();
+            let leaders = self.leaders.lock();
             let alive: Vec<_> =
                 leaders.iter().filter(|(life, _)| !world.lives[*life].dead).collect();
             world.rng.choice(alive).cloned()
@@ -157,9 +188,9 @@ impl Ports {
 impl Store for Ports {
     async fn commit(&self, batch: &Batch) -> Result<Revision, StoreError> {
         let commit = async {
-            let revision = self.store.commit(batch).await?;
+            let revision = self.database.commit(batch).await?;
             let world = &mut *self.world.lock();
-            world.watch_commit(self.life, batch);
+            world.log_commit(self.life, batch);
             for life in 0..world.lives.len() {
                 if life != self.life
                     && !world.lives[life].dead
@@ -174,11 +205,11 @@ impl Store for Ports {
     }
 
     async fn changes(&self, since: Revision) -> Result<Changes, StoreError> {
-        self.call_store(false, self.store.changes(since)).await
+        self.call_store(false, self.database.changes(since)).await
     }
 
     async fn scan(&self, prefix: &str) -> Result<Vec<Record>, StoreError> {
-        self.call_store(false, self.store.scan(prefix)).await
+        self.call_store(false, self.database.scan(prefix)).await
     }
 
     async fn changed(&self) {
@@ -209,7 +240,8 @@ impl Cloud for Ports {
 
     async fn inspect(&self, app: &AppRef) -> Result<Inspection, CloudError> {
         self.call_cloud(|world| {
-            let (app, now) = (&world.apps[world.index_of(&app.id)], world.now());
+            let app = &world.apps[world.index_of(&app.id)];
+            let now = world.now();
             Inspection { app: app.listing(now, true), deployments: app.deployments(now) }
         })
         .await
@@ -225,8 +257,8 @@ impl Cloud for Ports {
 
     async fn probe(&self, probe: &Probe) -> Answer {
         self.travel(Duration::ZERO).await;
-        let (world, app) =
-            (self.world.lock(), probe.target.authority().host().parse().expect("an app's id"));
+        let world = self.world.lock();
+        let app = probe.target.authority().host().parse().expect("an app's id");
         if world.apps[world.index_of(&app)].answers(world.now()) {
             Answer::Success
         } else {

@@ -1,17 +1,13 @@
 //! A quick, fixed set of seeds. The `simulate` binary runs any number.
 
-use reaper_tests::simulation::{Shape, Tally, run};
+use reaper_simulation::{Shape, Tally, run};
 
 fn passes(shape: Shape, seeds: std::ops::Range<u64>) {
     let mut total = Tally::default();
     for seed in seeds {
         total += run(shape, seed, false).unwrap_or_else(|broken| panic!("{broken}"));
     }
-    let Tally { held, starts, stops, crashes, faults, .. } = total;
-    assert!(
-        [held, starts, stops, crashes, faults].iter().all(|&count| count > 100),
-        "too little happened: {total:?}"
-    );
+    assert_eq!(total.missing(), [], "some cases never occurred:\n{total}");
 }
 
 #[test]

@@ -7,12 +7,13 @@ use reaper_core::{
     cloud::{Action, Condition, Deployment, Listing, Progress},
 };
 
-use super::{
-    promises::Watch,
-    world::{ORIGIN, World, secs},
+use crate::{
+    Count, secs,
+    world::{ORIGIN, World},
 };
 
-pub struct Entry {
+/// A start or a stop that the cloud has received.
+pub struct Command {
     pub action: Action,
     pub by_reaper: bool,
     pub date: Timestamp,
@@ -24,18 +25,19 @@ pub struct Entry {
 
 pub struct App {
     pub id: AppId,
-    pub entries: Vec<Entry>,
+    pub commands: Vec<Command>,
     state_lag: Duration,
     balancer_lag: Duration,
     /// A redeployment takes it down first.
     pub homogeneous: bool,
-    pub watch: Watch,
+    /// Every start of it fails.
+    pub is_broken: bool,
 }
 
 impl App {
     pub fn new(index: usize, world: &mut World) -> Self {
         let long_ago = ORIGIN - secs(86_400);
-        let past = |action| Entry {
+        let past = |action| Command {
             action,
             by_reaper: false,
             date: long_ago,
@@ -47,25 +49,35 @@ impl App {
         let stopped = world.chance(0.2).then(|| past(Action::Stop));
         Self {
             id: format!("app_{index}").parse().expect("an id"),
-            entries: [past(Action::Start)].into_iter().chain(stopped).collect(),
+            commands: [past(Action::Start)].into_iter().chain(stopped).collect(),
             state_lag: world.millis(0..6000),
             balancer_lag: world.millis(0..4000),
             homogeneous: world.chance(0.2),
-            watch: Watch::default(),
+            is_broken: world.chance(0.02),
         }
     }
 
-    pub fn last(&self) -> &Entry {
-        self.entries.last().expect("every app has a past")
+    pub fn last(&self) -> &Command {
+        self.commands.last().expect("every app has a past")
     }
 
     /// Since when an instance has been up without a break.
     pub fn up_since(&self, now: Timestamp) -> Option<Timestamp> {
-        self.entries.iter().filter(|entry| entry.begins <= now).fold(None, |up, entry| {
-            let is_start = entry.action == Action::Start;
-            let succeeded = is_start && entry.ends <= now && entry.result == Progress::Succeeded;
-            up.filter(|_| is_start && !self.homogeneous).or(succeeded.then_some(entry.ends))
-        })
+        let mut up_since = None;
+        for command in self.commands.iter().filter(|command| command.begins <= now) {
+            let works = command.result == Progress::Succeeded;
+            if command.action == Action::Stop {
+                up_since = up_since.filter(|_| !works);
+                continue;
+            }
+            if self.homogeneous {
+                up_since = None;
+            }
+            if works && command.ends <= now {
+                up_since.get_or_insert(command.ends);
+            }
+        }
+        up_since
     }
 
     pub fn answers(&self, now: Timestamp) -> bool {
@@ -73,13 +85,14 @@ impl App {
     }
 
     pub fn deployments(&self, now: Timestamp) -> Vec<Deployment> {
-        let listed = self.entries.iter().enumerate().rev().filter(|(_, entry)| entry.listed <= now);
-        let deployment = |(index, entry): (usize, &Entry)| Deployment {
+        let listed =
+            self.commands.iter().enumerate().rev().filter(|(_, command)| command.listed <= now);
+        let deployment = |(index, command): (usize, &Command)| Deployment {
             id: (index as u64).into(),
             serial: index as u64 + 1,
-            action: entry.action,
-            progress: if entry.ends <= now { entry.result } else { Progress::UnderWay },
-            at: entry.date,
+            action: command.action,
+            progress: if command.ends <= now { command.result } else { Progress::UnderWay },
+            at: command.date,
         };
         listed.take(10).map(deployment).collect()
     }
@@ -88,7 +101,7 @@ impl App {
     pub fn listing(&self, now: Timestamp, closely: bool) -> Listing {
         let then = now - self.state_lag;
         let is_starting = |at| {
-            self.entries
+            self.commands
                 .iter()
                 .any(|e| e.action == Action::Start && (e.begins..e.ends).contains(&at))
         };
@@ -100,7 +113,8 @@ impl App {
             None if !closely || is_starting(now) => Condition::Starting,
             None => Condition::Unclear,
         };
-        let (owner, raw_state) = ("orga_1".parse().expect("an id"), String::new());
+        let owner = "orga_1".parse().expect("an id");
+        let raw_state = String::new();
         Listing { id: self.id.clone(), owner, name: String::new(), condition, raw_state }
     }
 }
@@ -113,18 +127,22 @@ impl World {
             "cloud: {action:?} app_{app} by {}",
             if by_reaper { "the reaper" } else { "someone else" }
         ));
-        let (lag, length) = (
-            self.millis(0..3000),
-            self.millis(if action == Action::Start { 1000..14_000 } else { 200..4000 }),
-        );
+        let lag = self.millis(0..3000);
+        let length = self.millis(if action == Action::Start { 1000..14_000 } else { 200..4000 });
         let result = match self.chance(self.odds.cloud * 2.0) {
-            true if action == Action::Start && self.rng.bool() => Progress::Failed,
-            true if action == Action::Start => Progress::Cancelled,
-            _ => Progress::Succeeded,
+            _ if action == Action::Start && self.apps[app].is_broken => Progress::Failed,
+            true if self.rng.bool() => Progress::Failed,
+            true => Progress::Cancelled,
+            false => Progress::Succeeded,
         };
+        if action == Action::Stop && result != Progress::Succeeded {
+            self.tally.add(Count::FailedStops);
+        }
+        self.log(format_args!("cloud: it will take {length:?}, and end as {result:?}"));
         let app = &mut self.apps[app];
-        let (begins, listed) = (app.last().ends.max(now), app.last().listed.max(now + lag));
-        app.entries.push(Entry {
+        let begins = app.last().ends.max(now);
+        let listed = app.last().listed.max(now + lag);
+        app.commands.push(Command {
             action,
             by_reaper,
             date: now,
@@ -133,6 +151,6 @@ impl World {
             ends: begins + length,
             result,
         });
-        (app.entries.len() as u64 - 1).into()
+        (app.commands.len() as u64 - 1).into()
     }
 }

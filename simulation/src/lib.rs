@@ -1,17 +1,26 @@
 //! A deterministic simulation of real nodes and engines on a virtual clock.
 //!
 //! One seed fixes the set-up, the traffic and every fault. The promises are checked against what
-//! the simulated cloud received and served, never against what the reaper believes.
+//! callers, the cloud and the stream of events see, never against what the reaper stores.
 
 mod cloud;
+mod judge;
+mod mishaps;
+mod observer;
 mod ports;
-mod promises;
 mod scenario;
+mod store;
+mod tally;
+mod visitors;
 mod world;
 
-use std::fmt;
+use std::{fmt, time::Duration};
 
-pub use self::world::Tally;
+pub use self::tally::{Count, Tally};
+
+const fn secs(seconds: u64) -> Duration {
+    Duration::from_secs(seconds)
+}
 
 /// How many nodes take part.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,45 +4,17 @@ use std::{fmt, ops::Range, sync::Arc, time::Duration};
 
 use fastrand::Rng;
 use parking_lot::Mutex;
-use reaper_core::{AppId, Clock, Timestamp, VirtualClock};
+use reaper_core::{AppId, Clock, Timestamp, VirtualClock, store::Batch};
 use tokio::sync::Notify;
 
-use super::cloud::App;
-pub use crate::secs;
+use crate::{Count, Tally, cloud::App, judge::Judge, secs};
 
 /// Monday 4 January 2027, a minute before midnight in Paris.
 pub const ORIGIN: Timestamp = Timestamp(1_799_103_540_000);
+pub const APPS: usize = 2;
 pub const NODE_TIMEOUT: Duration = secs(12);
 
 pub type Shared = Arc<Mutex<World>>;
-
-/// What a run has exercised.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Tally {
-    /// Requests that were let through.
-    pub requests: u64,
-    /// Those among them that had waited for a wake.
-    pub held: u64,
-    /// Starts that the cloud received.
-    pub starts: u64,
-    /// Stops that it received.
-    pub stops: u64,
-    /// Nodes killed.
-    pub crashes: u64,
-    /// Calls that were made to fail.
-    pub faults: u64,
-}
-
-impl std::ops::AddAssign for Tally {
-    fn add_assign(&mut self, other: Self) {
-        self.requests += other.requests;
-        self.held += other.held;
-        self.starts += other.starts;
-        self.stops += other.stops;
-        self.crashes += other.crashes;
-        self.faults += other.faults;
-    }
-}
 
 /// The chance of each fault, for each call through a port.
 #[derive(Clone, Copy, Default)]
@@ -78,8 +50,7 @@ pub struct World {
     pub lives: Vec<Life>,
     pub store_outage: Range<Timestamp>,
     pub cloud_down_until: Timestamp,
-    /// When the kill switch was surely on, a range open, or a keep-up running; and for which app.
-    pub bans: Vec<(Option<usize>, Range<Timestamp>)>,
+    pub judge: Judge,
     pub tally: Tally,
     pub broken: Option<String>,
 }
@@ -107,6 +78,18 @@ impl World {
         }
     }
 
+    /// For whoever replays a seed. No check reads it.
+    pub fn log_commit(&self, life: usize, batch: &Batch) {
+        for write in &batch.writes {
+            let is_routine = write.key == "lease" || write.key.starts_with("node/");
+            match &write.value {
+                Some(_) if is_routine => {}
+                Some(value) => self.log(format_args!("node {life} stores {} {value}", write.key)),
+                None => self.log(format_args!("node {life} deletes {}", write.key)),
+            }
+        }
+    }
+
     pub fn require(&mut self, kept: bool, what: fmt::Arguments<'_>) {
         if !kept && self.broken.is_none() {
             self.log(format_args!("BROKEN: {what}"));
@@ -118,16 +101,18 @@ impl World {
     pub fn kill(&mut self, life: usize) {
         if !std::mem::replace(&mut self.lives[life].dead, true) {
             self.log(format_args!("node {life} is killed"));
-            self.tally.crashes += 1;
+            self.tally.add(Count::Crashes);
             self.lives[life].killed.notify_one();
         }
     }
 
     /// Notes that a node is out of touch for `span`, and for the moment that it takes to catch up.
     pub fn trouble(&mut self, life: usize, span: Duration) {
-        let (now, life) = (self.now(), &mut self.lives[life]);
+        let now = self.now();
+        let life = &mut self.lives[life];
         if life.trouble.end < now {
-            (life.previous_trouble_end, life.trouble.start) = (life.trouble.end, now);
+            life.previous_trouble_end = life.trouble.end;
+            life.trouble.start = now;
         }
         life.trouble.end = life.trouble.end.max(now + span + secs(2));
     }

@@ -1,0 +1,108 @@
+//! Promises 4 and 6, which are judged once the storm is over and every route is gone.
+
+use reaper_core::{
+    Status, Timestamp,
+    admin::AppSavings,
+    cloud::{Action, Progress},
+};
+
+use super::COMMAND_IN_FLIGHT;
+use crate::{
+    Count,
+    cloud::Command,
+    ports::SLOWEST_COMMIT,
+    world::{ORIGIN, World},
+};
+
+/// The seconds by which one sleep may be off, since leaders only estimate the store's clock.
+const SLEEP_ERROR: f64 = 0.2;
+/// Someone else's start can be missing from the reading on which the reaper sends its own.
+const UNLISTED_START: f64 = 35.0;
+
+impl World {
+    /// When the reaper stopped the app, if it has not run since.
+    pub fn left_stopped_at(&self, app: usize) -> Option<Timestamp> {
+        let commands = self.apps[app].commands.iter();
+        let last = commands.rev().find(|command| command.result == Progress::Succeeded)?;
+        (last.by_reaper && last.action == Action::Stop).then_some(last.date)
+    }
+
+    /// Whether the app runs, a start is on its way, or someone has been told why not.
+    pub fn is_looked_after(&self, app: usize) -> bool {
+        let Some(stopped_at) = self.left_stopped_at(app) else { return true };
+        let was_started = self.apps[app].last().action == Action::Start;
+        let was_forgotten = self.judge.restored_at > Some(stopped_at - COMMAND_IN_FLIGHT);
+        // An alert dies with a leader that crashes just after it has stored the failure.
+        let may_have_lost_alert = self.tally.get(Count::Crashes) > 0
+            && self.judge.apps[app].transitions.iter().any(|heard| heard.to == Status::Error);
+        was_started || was_forgotten || may_have_lost_alert || self.was_alerted(app)
+    }
+
+    pub fn was_alerted(&self, app: usize) -> bool {
+        self.left_stopped_at(app).is_some_and(|at| self.judge.apps[app].alerted_at >= Some(at))
+    }
+
+    /// An amount is a number of seconds.
+    pub fn judge_savings(&mut self, app: usize, savings: &AppSavings) {
+        let least = self.seconds_seen_asleep(app);
+        let (most_sleeps, most) = self.most_sleep(app);
+        if least > 0.0 {
+            self.tally.add(Count::SavingsBounded);
+        }
+        let AppSavings { total, sleeps, .. } = *savings;
+        self.require(
+            sleeps <= most_sleeps && (least..=most).contains(&total),
+            format_args!(
+                "app_{app} slept {least} to {most} s in up to {most_sleeps} sleeps, not {total} s in {sleeps}"
+            ),
+        );
+    }
+
+    /// From each event that showed the reaper's stop as finished, to the next event or start.
+    fn seconds_seen_asleep(&self, app: usize) -> f64 {
+        let transitions = &self.judge.apps[app].transitions;
+        let commands = &self.apps[app].commands;
+        let mut total = 0.0;
+        for around in transitions.windows(3) {
+            let [stopping, down, next] = around else { continue };
+            let is_counted = down.from == Status::WaitingForShutdown
+                && down.to == Status::Down
+                && down.has_price
+                && self.judge.restored_at < Some(stopping.at);
+            // A slow commit is heard of later than it was decided.
+            let left_at =
+                if self.tally.get(Count::Faults) > 0 { next.at - SLOWEST_COMMIT } else { next.at };
+            let start = commands.iter().find(|command| {
+                command.action == Action::Start && command.date >= stopping.at - COMMAND_IN_FLIGHT
+            });
+            let until = start.map_or(left_at, |start| start.date.min(left_at));
+            if is_counted {
+                total += (until.since(down.at).as_secs_f64() - SLEEP_ERROR).max(0.0);
+            }
+        }
+        total
+    }
+
+    /// How many sleeps the cloud saw, and how many seconds they can have lasted.
+    fn most_sleep(&self, app: usize) -> (u64, f64) {
+        let commands = &self.apps[app].commands;
+        let is_foreign = |command: &Command| !command.by_reaper && command.date >= ORIGIN;
+        // A stop has no id. Someone else's passes for the reaper's own if that one was lost.
+        let may_confuse = self.tally.get(Count::Faults) + self.tally.get(Count::Crashes) > 0;
+        let mut sleeps = 0;
+        let mut seconds = 0.0;
+        for (index, stop) in commands.iter().enumerate() {
+            if is_foreign(stop) {
+                seconds += UNLISTED_START;
+            }
+            let may_count = stop.by_reaper || (may_confuse && is_foreign(stop));
+            if stop.action == Action::Stop && may_count {
+                let start = commands[index..].iter().find(|later| later.action == Action::Start);
+                let until = start.map_or(self.now(), |start| start.date);
+                sleeps += 1;
+                seconds += until.since(stop.ends).as_secs_f64() + SLEEP_ERROR;
+            }
+        }
+        (sleeps, seconds)
+    }
+}
