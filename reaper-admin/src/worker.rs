@@ -69,7 +69,8 @@ impl HttpLink {
         &self,
         request: impl Fn(&str) -> RequestBuilder,
     ) -> Result<T, LinkError> {
-        let (first, mut failures) = (self.current.load(Relaxed), Vec::new());
+        let first = self.current.load(Relaxed);
+        let mut failures = Vec::new();
         for (index, leader) in
             self.leaders.iter().enumerate().cycle().skip(first).take(self.leaders.len())
         {

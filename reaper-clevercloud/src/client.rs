@@ -119,7 +119,8 @@ impl CleverCloud {
     }
 
     async fn read_deployments(&self, app_path: &str) -> Result<Vec<Deployment>, CloudError> {
-        let (path, limit) = (format!("{app_path}/deployments"), DEPLOYMENTS_READ.to_string());
+        let path = format!("{app_path}/deployments");
+        let limit = DEPLOYMENTS_READ.to_string();
         let mut entries: Vec<wire::Deployment> =
             match self.api.get(&path, &[("limit", &limit)]).await {
                 // What an app that was never deployed may answer.

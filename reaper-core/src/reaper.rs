@@ -3,16 +3,15 @@
 use std::{fmt, sync::Arc, time::Duration};
 
 use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
 
 use crate::{
-    Clock, Invalid, NodeId, Options, Route, RouteReader, RouteTable, Settings, Tuning,
     admin::{Admin, AdminError, Caller},
-    cloud::Cloud,
     leader::Leader,
-    link::Link,
-    node::Node,
-    signal::Signal,
-    store::Store,
+    model::{Invalid, NodeId, Options, Route, Settings, Tuning},
+    node::{Node, RouteReader, RouteTable},
+    ports::{Clock, cloud::Cloud, link::Link, store::Store},
+    sync::Signal,
 };
 
 /// How long a shutdown waits for a leader or the store.
@@ -26,6 +25,7 @@ pub type Task = BoxFuture<'static, ()>;
 pub struct Reaper {
     node: Arc<Node>,
     leader: Option<Arc<Leader>>,
+    defaults: Arc<Mutex<Settings>>,
     ended: Arc<Signal<bool>>,
 }
 
@@ -57,10 +57,12 @@ impl Builder {
     /// A node that decides: alone, or with other leaders on the same store.
     pub fn leader(self, cloud: impl Cloud, store: impl Store) -> (Reaper, Task) {
         let mut node = Node::new(self.id.clone(), self.clock.clone(), self.options.tuning);
-        (node.is_leader, node.dry_run) = (true, self.options.dry_run);
+        node.is_leader = true;
+        node.dry_run = self.options.dry_run;
         let (leader, lead) =
             Leader::new(self.id, self.options, self.clock, Arc::new(store), Arc::new(cloud));
-        Reaper::assemble(node, Some(leader.clone()), leader, lead)
+        let link = leader.cluster.clone();
+        Reaper::assemble(node, Some(Arc::new(leader)), link, lead)
     }
 
     /// A node that only serves requests, with neither store nor token.
@@ -74,7 +76,7 @@ impl Reaper {
     /// Begins a node on the machine's clock.
     #[cfg(feature = "system-clock")]
     pub fn builder() -> Builder {
-        Self::with_clock(crate::SystemClock)
+        Self::with_clock(crate::ports::SystemClock)
     }
 
     /// Begins a node on any clock.
@@ -88,13 +90,14 @@ impl Reaper {
         link: Arc<dyn Link>,
         lead: impl Future<Output = ()> + Send + 'static,
     ) -> (Self, Task) {
-        let reaper = Self { node: Arc::new(node), leader, ended: Arc::default() };
+        let reaper =
+            Self { node: Arc::new(node), leader, defaults: Arc::default(), ended: Arc::default() };
         let this = reaper.clone();
         let task = async move {
             let serve = async {
                 this.node.run(&*link).await;
                 if let Some(leader) = &this.leader {
-                    leader.finish_commands().await;
+                    leader.engine.finish_commands(this.node.clock()).await;
                 }
             };
             tokio::select! {
@@ -103,7 +106,7 @@ impl Reaper {
                 () = lead => {}
             }
             if let Some(leader) = &this.leader {
-                leader.resign().await;
+                leader.cluster.resign().await;
             }
             this.ended.set(true);
         };
@@ -120,9 +123,7 @@ impl Reaper {
 
     /// Sets what the settings given to the admin API start from, field by field.
     pub fn set_defaults(&self, defaults: Settings) {
-        if let Some(leader) = &self.leader {
-            *leader.defaults.lock() = defaults;
-        }
+        *self.defaults.lock() = defaults;
     }
 
     /// The routes that this node serves now: declared, edited and stored.
@@ -149,7 +150,7 @@ impl Reaper {
     /// What `caller` may see and do. A worker has none of it.
     pub fn admin(&self, caller: Caller) -> Result<Admin, AdminError> {
         let leader = self.leader.clone().ok_or(AdminError::NotALeader)?;
-        Ok(Admin { leader, node: self.node.clone(), caller })
+        Ok(Admin { leader, node: self.node.clone(), caller, defaults: self.defaults.clone() })
     }
 
     /// The first step of a shutdown: held requests get their 503, none is held any more, and
@@ -157,7 +158,7 @@ impl Reaper {
     pub fn drain(&self) {
         self.node.drain();
         if let Some(leader) = &self.leader {
-            leader.closed.set(true);
+            leader.announcer.close();
         }
     }
 

@@ -2,7 +2,7 @@
 
 use proptest::test_runner::{Config, RngSeed};
 
-use crate::Timestamp;
+use crate::model::Timestamp;
 
 /// The same cases on every run.
 pub fn seeded() -> Config {

@@ -8,7 +8,7 @@ mod stripe;
 
 use std::sync::Arc;
 
-use stripe::{Entry, Stripe};
+use stripe::{Passage, Stripe};
 
 #[test]
 fn a_request_that_is_admitted_is_seen_by_whoever_closes_the_gate() {
@@ -17,7 +17,7 @@ fn a_request_that_is_admitted_is_seen_by_whoever_closes_the_gate() {
         let request = |index: usize, finishes: bool| {
             let stripes = stripes.clone();
             thread::spawn(move || {
-                let admitted = stripes[index].enter() != Entry::Closed;
+                let admitted = stripes[index].enter() != Passage::Closed;
                 if finishes || !admitted {
                     stripes[index].leave();
                 }
@@ -45,6 +45,6 @@ fn asking_for_a_visitor_never_reopens_a_gate() {
         stripe.set_closed(true);
         stripe.ask_next();
         request.join().unwrap();
-        assert_eq!(stripe.enter(), Entry::Closed);
+        assert_eq!(stripe.enter(), Passage::Closed);
     });
 }

@@ -74,7 +74,8 @@ async fn a_file_with_damaged_pages_is_refused_and_left_alone() {
     let (store, folder) = fresh();
     store.commit(&put(&"x".repeat(100_000))).await.unwrap();
     let _other = meddle(&folder, "PRAGMA wal_checkpoint(TRUNCATE)").await;
-    let (copy, mut bytes) = (folder.path().join("copy.db"), fs::read(file(&folder)).unwrap());
+    let copy = folder.path().join("copy.db");
+    let mut bytes = fs::read(file(&folder)).unwrap();
     bytes[8192..40_000].fill(0xff);
     fs::write(&copy, &bytes).unwrap();
     assert!(matches!(SqliteStore::new(&copy).open().await, Err(StoreError::Corrupt(_))));

@@ -43,11 +43,12 @@ pub(crate) fn respond(reply: &Reply, is_head: bool) -> Response<Bytes> {
             (StatusCode::OK, json!({ "monitoring": true, "status": status }).to_string())
         }
         ReplyKind::Page => (unavailable, waiting_page::render(reply)),
-        ReplyKind::Unavailable => (unavailable, error("the application is waking up, retry later")),
+
         ReplyKind::Failed => (unavailable, error("the application could not be started")),
         ReplyKind::TimedOut => {
             (StatusCode::GATEWAY_TIMEOUT, error("the application did not wake up in time"))
         }
+        _ => (unavailable, error("the application is waking up, retry later")),
     };
     let length = body.len();
     let mut response = Response::new(if is_head { Bytes::new() } else { body.into() });

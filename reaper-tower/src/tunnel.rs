@@ -15,9 +15,10 @@ pub async fn tunnel(
     app: impl AsyncRead + AsyncWrite,
     visit: Visit,
 ) -> io::Result<()> {
-    let ((from_client, to_client), (from_app, to_app)) = (split(client), split(app));
-    let (mut inward, mut outward) =
-        (pin!(carry(from_client, to_app)), pin!(carry(from_app, to_client)));
+    let (from_client, to_client) = split(client);
+    let (from_app, to_app) = split(app);
+    let mut inward = pin!(carry(from_client, to_app));
+    let mut outward = pin!(carry(from_app, to_client));
     tokio::select! {
         ended = &mut outward => {
             drop(visit);

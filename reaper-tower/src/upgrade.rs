@@ -47,8 +47,8 @@ pub(crate) fn intercept<B>(
     async move {
         let mut bridge = Bridge { accepted: None, is_connect: request.method() == Method::CONNECT };
         if let Some(real) = real {
-            let ((hand_over, stand_in), (accepted, visit)) =
-                (oneshot::channel(), oneshot::channel());
+            let (hand_over, stand_in) = oneshot::channel();
+            let (accepted, visit) = oneshot::channel();
             tokio::spawn(span(real, hand_over, visit));
             if let Ok(stand_in) = stand_in.await {
                 request.extensions_mut().insert(stand_in);

@@ -66,8 +66,10 @@ fn measure(service: &(impl Service<Request<()>> + Clone), route: &str) -> (f64, 
             .body(())
             .ok(),
     );
-    let (mut service, context) = (service.clone(), &mut Context::from_waker(Waker::noop()));
-    let (region, began) = (Region::new(ALLOCATOR), Instant::now());
+    let mut service = service.clone();
+    let context = &mut Context::from_waker(Waker::noop());
+    let region = Region::new(ALLOCATOR);
+    let began = Instant::now();
     for _ in 0..REQUESTS {
         _ = service.poll_ready(context);
         let mut response = pin!(service.call(black_box(REQUEST.take().unwrap()))).poll(context);
@@ -139,7 +141,8 @@ async fn main() {
         } else {
             ReaperLayer::for_route(&reaper, id.parse().unwrap())
         };
-        let (bare, layered) = (service_fn(inner), layer.layer(service_fn(inner)));
+        let bare = service_fn(inner);
+        let layered = layer.layer(service_fn(inner));
         // Both threads time the same service at the same moment, or they would not contend.
         let added = |in_step: &Barrier| {
             let together = |time: &dyn Fn() -> f64| (in_step.wait(), time()).1;
@@ -147,7 +150,8 @@ async fn main() {
                 together(&|| measure(&layered, &id).0) - together(&|| measure(&bare, &id).0)
             }))
         };
-        let (alone, pair) = (added(&Barrier::new(1)), Barrier::new(2));
+        let alone = added(&Barrier::new(1));
+        let pair = Barrier::new(2);
         let paired = std::thread::scope(|scope| {
             let other = scope.spawn(|| added(&pair));
             added(&pair).max(other.join().unwrap())

@@ -26,8 +26,9 @@ pub struct Browser {
 impl Browser {
     /// Every `.test` host leads to loopback, and no other name resolves.
     pub async fn open(scripts: bool) -> Self {
-        let (turn, port, profile) =
-            (BROWSERS.acquire().await.unwrap(), free_port(), TempDir::new().unwrap());
+        let turn = BROWSERS.acquire().await.unwrap();
+        let port = free_port();
+        let profile = TempDir::new().unwrap();
         let mut driver = Process::spawn(
             Command::new("chromedriver").arg(format!("--port={port}")).process_group(0),
         );

@@ -110,9 +110,11 @@ pub async fn a_browser_gets_the_page_and_its_script_does_not(
 
 pub async fn a_long_stream_is_not_cut(front: &Front, platform: &Platform, site: &Site) {
     let mut chunks = front.get(site, "/ticks/26").await.bytes_stream();
-    let (mut length, mut pieces) = (0, 0);
+    let mut length = 0;
+    let mut pieces = 0;
     while let Some(chunk) = chunks.next().await {
-        (length, pieces) = (length + chunk.unwrap().len(), pieces + 1);
+        length = length + chunk.unwrap().len();
+        pieces = pieces + 1;
     }
     assert_eq!(length, 26 * "data: tick\n\n".len());
     assert!(pieces > 13, "the events came in {pieces} lumps");

@@ -37,7 +37,8 @@ pub struct Setup {
 impl Setup {
     /// `patch` is laid over a file with short timings and two keys.
     pub fn new(platform: &Platform, patch: Value) -> Self {
-        let (port, admin_port) = (free_port(), free_port());
+        let port = free_port();
+        let admin_port = free_port();
         let mut config = json!({
             "listen": format!("127.0.0.1:{port}"),
             "tuning": { "sweep_interval": 1, "report_interval": 1, "node_timeout": 4, "max_calls_per_second": 100 },
@@ -50,7 +51,8 @@ impl Setup {
             },
         });
         crate::merge(&mut config, patch);
-        let (folder, api) = (TempDir::new().unwrap(), platform.url().to_owned());
+        let folder = TempDir::new().unwrap();
+        let api = platform.url().to_owned();
         let this =
             Self { folder, config, env: Vec::new(), front: Front::on(port), admin_port, api };
         this.write();

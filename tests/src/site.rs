@@ -80,7 +80,8 @@ async fn echo(request: Request) -> Result<Json<Value>, StatusCode> {
             .map(|(name, value)| (name.to_string(), value.to_str().unwrap().into()))
             .collect()
     };
-    let (trailers, body) = (body.trailers().map(table), body.to_bytes());
+    let trailers = body.trailers().map(table);
+    let body = body.to_bytes();
     Ok(Json(json!({
         "method": head.method.as_str(),
         "uri": head.uri.to_string(),
@@ -132,7 +133,8 @@ impl Platform {
     }
 
     pub async fn site_serving(&self, app: App, router: Router) -> Site {
-        let (name, id) = (app.name.clone(), self.add(app));
+        let name = app.name.clone();
+        let id = self.add(app);
         Site { url: self.serve(&id, router).await.unwrap(), name, id }
     }
 

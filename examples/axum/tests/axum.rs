@@ -18,8 +18,10 @@ use tokio::time::sleep;
 #[tokio::test]
 async fn behind_authentication_a_refused_request_wakes_nothing() {
     for program in [env!("CARGO_BIN_EXE_reaper-example-axum"), env!("CARGO_BIN_EXE_fleet")] {
-        let (platform, folder, port, admin_port) =
-            (Platform::new().await, tempfile::tempdir().unwrap(), free_port(), free_port());
+        let platform = Platform::new().await;
+        let folder = tempfile::tempdir().unwrap();
+        let port = free_port();
+        let admin_port = free_port();
         let site = platform.site(App::named("shop").stopped()).await;
         let mut example = command(program.into(), platform.url());
         example

@@ -63,7 +63,8 @@ pub async fn create(simulator: &Simulator) -> anyhow::Result<Vec<DemoApp>> {
             "<!doctype html><title>{name}</title><h1>{name} is awake</h1><p>Leave it alone, and it sleeps again."
         );
         let target = simulator.serve(&id, Router::new().fallback(Html(page))).await?;
-        (reaper["app_id"], reaper["ready_delay"]) = (json!(id), json!(0));
+        reaper["app_id"] = json!(id);
+        reaper["ready_delay"] = json!(0);
         let route = json!({ "id": name, "domains": [format!("{name}.example.com")], "targets": [target], "reaper": reaper });
         apps.push(DemoApp { route: serde_json::from_value(route)?, about, visits_a_day });
     }

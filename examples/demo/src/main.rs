@@ -19,11 +19,10 @@ const NOTICE: &str = "This is a demo: the cloud is simulated, and so is the past
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
     let simulator = Simulator::start(Quirks::default()).await?;
-    let (apps, cloud) = (apps::create(&simulator).await?, simulator.client()?);
-    let (profiles, prices) = (
-        cloud.profiles(&ORGANISATION.parse()?).await?,
-        cloud.prices("par", &Currency::default()).await?,
-    );
+    let apps = apps::create(&simulator).await?;
+    let cloud = simulator.client()?;
+    let profiles = cloud.profiles(&ORGANISATION.parse()?).await?;
+    let prices = cloud.prices("par", &Currency::default()).await?;
     let visited = apps.iter().map(|app| (app.route.clone(), app.visits_a_day)).collect();
     let store = tokio::task::spawn_blocking(|| past::live(visited, profiles, prices)).await??;
 
@@ -67,7 +66,8 @@ async fn main() -> anyhow::Result<()> {
     let mut events = admin.events()?;
     while let Some(event) = events.next().await {
         if let Event::Transition(change) = event {
-            let (name, transition) = (change.app.name.unwrap_or_default(), change.transition);
+            let name = change.app.name.unwrap_or_default();
+            let transition = change.transition;
             let time =
                 transition.at.utc().with_timezone(&admin.options().timezone).format("%H:%M:%S");
             println!("{time}  {name:<15} {:<19} {}", transition.to, transition.cause);

@@ -65,8 +65,8 @@ impl PastCloud {
     fn carry_out(&self, app: &AppRef, action: Action) -> Result<Option<DeploymentId>, CloudError> {
         let mut latest =
             self.latest.lock().map_err(|error| CloudError::Unknown(error.to_string()))?;
-        let (serial, at) =
-            (latest.get(&app.id).map_or(1, |latest| latest.serial + 1), self.clock.now());
+        let serial = latest.get(&app.id).map_or(1, |latest| latest.serial + 1);
+        let at = self.clock.now();
         latest.insert(
             app.id.clone(),
             Deployment { id: serial.into(), serial, action, progress: Progress::Succeeded, at },

@@ -15,7 +15,9 @@ async fn the_demo_has_a_past_and_an_app_that_sleeps_and_wakes() {
     let words = |name: &str| {
         log.lines().find(|line| line.contains(name)).unwrap().split_whitespace().collect::<Vec<_>>()
     };
-    let (shop, console, client) = (words("shop-staging")[1], words("sign in"), Front::on(0).client);
+    let shop = words("shop-staging")[1];
+    let console = words("sign in");
+    let client = Front::on(0).client;
     let read = async |path: &str| {
         client
             .get(format!("{}{path}", console[2]))

@@ -48,7 +48,8 @@ impl LocalProcess {
             state.record(Action::Stop, Progress::Succeeded);
         }
         let condition = if state.child.is_some() { Condition::Running } else { Condition::Stopped };
-        let (id, owner) = (self.app.clone(), self.owner.clone());
+        let id = self.app.clone();
+        let owner = self.owner.clone();
         let app = Listing {
             id,
             owner,

@@ -13,7 +13,8 @@ use serde_json::json;
 #[tokio::test]
 async fn the_core_alone_runs_a_local_process_while_it_is_used() {
     // Any server will do as the process; a gateway with no routes is at hand.
-    let (platform, port) = (Platform::new().await, free_port());
+    let platform = Platform::new().await;
+    let port = free_port();
     let inner = Setup::new(&platform, json!({ "store": "memory" }));
     let mut example = command(env!("CARGO_BIN_EXE_reaper-example-embed").into(), platform.url());
     example.args([

@@ -91,8 +91,8 @@ fn check(path: &Path) -> anyhow::Result<()> {
 
 /// The settings that differ from the built-in defaults, as they were understood.
 fn summary(settings: &reaper_core::Settings) -> String {
-    let (mut given, usual) =
-        (serde_json::json!(settings), serde_json::json!(reaper_core::Settings::default()));
+    let mut given = serde_json::json!(settings);
+    let usual = serde_json::json!(reaper_core::Settings::default());
     given["waiting_page"] =
         settings.waiting_page.as_ref().map(|page| format!("{} bytes", page.len())).into();
     if let Some(fields) = given.as_object_mut() {

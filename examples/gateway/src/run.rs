@@ -32,8 +32,8 @@ const DRAIN_TIME: Duration = Duration::from_secs(30);
 const SHORT_WAIT: Duration = Duration::from_secs(2);
 
 pub async fn run(path: &Path) -> anyhow::Result<()> {
-    let (mut terminate, mut interrupt) =
-        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     let reloader = Reloader::watch(path)?;
     let (config, routes) = Config::load(path)?;
     // Each held request is an open socket.

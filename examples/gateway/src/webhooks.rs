@@ -28,21 +28,20 @@ pub fn spawn(reaper: &Reaper, config: &Config) -> anyhow::Result<TaskTracker> {
         tasks.spawn(deliver(name, client.clone(), url.clone()?, waiting));
         Some(queue)
     };
-    let (alerts, transitions) = (
-        hook("alert_webhook", &config.alert_webhook),
-        hook("event_webhook", &config.event_webhook),
-    );
+    let alerts = hook("alert_webhook", &config.alert_webhook);
+    let transitions = hook("event_webhook", &config.event_webhook);
     let mut events = admin.events()?;
     tasks.spawn(async move {
         while let Some(event) = events.next().await {
             let (queue, body) = match event {
                 Event::Alert(alert) => (&alerts, json!(alert)),
                 Event::Transition(change) if change.is_local => (&transitions, json!(change)),
-                Event::Transition(_) => continue,
+
                 Event::Missed(count) => {
                     tracing::warn!(count, "some events came too fast for the webhooks");
                     continue;
                 }
+                _ => continue,
             };
             if queue.as_ref().is_some_and(|queue| queue.try_send(body).is_err()) {
                 tracing::warn!("a webhook is {QUEUE_LENGTH} posts behind; one is dropped");

@@ -16,7 +16,8 @@ fn check(extension: &str, contents: impl AsRef<[u8]>) -> Result<String, String> 
         .args(["check", "--config"])
         .arg(file.path())
         .output();
-    let (output, text) = (output.unwrap(), |bytes| String::from_utf8(bytes).unwrap());
+    let output = output.unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap();
     if output.status.success() { Ok(text(output.stdout)) } else { Err(text(output.stderr)) }
 }
 

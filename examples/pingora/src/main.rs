@@ -104,7 +104,8 @@ fn main() -> anyhow::Result<()> {
     let variable = |name| std::env::var(name).with_context(|| format!("{name} is not set"));
     let route: Route = serde_json::from_str(&variable("ROUTE")?)?;
     let target = route.targets.first().context("the route has no target")?.clone();
-    let (host, is_tls) = (target.authority().host(), target.scheme() == "https");
+    let host = target.authority().host();
+    let is_tls = target.scheme() == "https";
     let port = target.authority().port_u16().unwrap_or(if is_tls { 443 } else { 80 });
     let address = (host, port).to_socket_addrs()?.next().context("the target has no address")?;
     let peer = HttpPeer::new(address, is_tls, host.to_owned());

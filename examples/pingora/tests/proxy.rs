@@ -16,7 +16,8 @@ use tempfile::TempDir;
 use tokio::io::AsyncWriteExt;
 
 async fn start(platform: &Platform, site: &Site) -> (Front, (Process, TempDir)) {
-    let (port, folder) = (free_port(), TempDir::new().unwrap());
+    let port = free_port();
+    let folder = TempDir::new().unwrap();
     let mut command = command(env!("CARGO_BIN_EXE_reaper-example-pingora").into(), platform.url());
     command
         .env("LISTEN", format!("127.0.0.1:{port}"))

@@ -5,7 +5,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use reaper_core::{
-    AppId, Transition,
+    AppId, Invalid, Transition,
     admin::{App, AppSavings, Readiness},
     read,
 };
@@ -14,6 +14,8 @@ use utoipa::IntoParams;
 
 use super::{Answer, Id};
 use crate::{auth::Person, error::ApiError};
+
+const MAX_PAGE_SIZE: u32 = 500;
 
 /// Every app that the reaper manages
 #[utoipa::path(get, path = "/apps", operation_id = "list_apps", responses((status = OK, body = Vec<App>)))]
@@ -43,7 +45,18 @@ pub async fn history(
     Id(id): Id<AppId>,
     Query(paging): Query<Paging>,
 ) -> Answer<Vec<Transition>> {
-    Ok(Json(admin.history(&id, paging.page.unwrap_or(1), paging.page_size.unwrap_or(20)).await?))
+    let history = admin.history(&id).await?;
+    let pages_before = paging.page.unwrap_or(1).checked_sub(1);
+    let pages_before =
+        pages_before.ok_or_else(|| Invalid::new("pages count from 1").within("page"))?;
+    let size = paging.page_size.unwrap_or(20);
+    if !(1..=MAX_PAGE_SIZE).contains(&size) {
+        return Err(Invalid::new(format!("expected 1 to {MAX_PAGE_SIZE}"))
+            .within("page_size")
+            .into());
+    }
+    let page = history.into_iter().skip(pages_before.saturating_mul(size) as usize);
+    Ok(Json(page.take(size as usize).collect()))
 }
 
 /// An app's cost and savings
@@ -91,13 +104,12 @@ pub async fn wake(
     if waking.wait != Some(true) {
         return Ok(Json(app).into_response());
     }
-    let (readiness, app) = (admin.readiness(&id).await?, admin.app(&id)?);
+    let readiness = admin.readiness(&id).await?;
+    let app = admin.app(&id)?;
     let (status, error) = match readiness {
         Readiness::Up => return Ok(Json(app).into_response()),
-        Readiness::Failed => {
-            (StatusCode::SERVICE_UNAVAILABLE, "the application could not be started")
-        }
         Readiness::Late => (StatusCode::GATEWAY_TIMEOUT, "the application did not wake up in time"),
+        _ => (StatusCode::SERVICE_UNAVAILABLE, "the application could not be started"),
     };
     Ok((status, Json(NotUp { error, app })).into_response())
 }

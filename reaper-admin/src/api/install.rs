@@ -3,6 +3,7 @@ use std::borrow::Cow;
 use axum::{
     Json,
     body::Bytes,
+    extract::Query,
     http::{StatusCode, header},
     response::{
         IntoResponse,
@@ -15,7 +16,7 @@ use reaper_core::{
     admin::{KillSwitch, MonthlySaving, Overview, Savings},
 };
 use serde::Deserialize;
-use utoipa::ToSchema;
+use utoipa::{IntoParams, ToSchema};
 
 use super::{Answer, parse};
 use crate::{auth::Person, error::ApiError};
@@ -93,18 +94,36 @@ pub async fn set_kill_switch(Person(admin): Person, body: Bytes) -> Answer<KillS
     Ok(Json(admin.set_kill_switch(parse::<Switch>(&body)?.enabled).await?))
 }
 
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct RecordKey {
+    /// The record's key, as its warning gives it.
+    key: String,
+}
+
+/// Delete a stored record that cannot be read (super admin)
+#[utoipa::path(delete, path = "/unreadable-records", params(RecordKey), responses((status = OK, body = Overview)))]
+pub async fn delete_unreadable_record(
+    Person(admin): Person,
+    Query(record): Query<RecordKey>,
+) -> Answer<Overview> {
+    admin.delete_unreadable_record(&record.key).await?;
+    Ok(Json(admin.overview()?))
+}
+
 /// Server-sent events named `transition`, `alert` and `missed`
 #[utoipa::path(get, path = "/events", responses((status = OK, body = Change, content_type = "text/event-stream")))]
 pub async fn events(Person(admin): Person) -> Result<impl IntoResponse, ApiError> {
     let events =
         stream::unfold(admin.events()?, async |mut events| Some((events.next().await?, events)));
-    let events = events.map(|event| {
+    let events = events.filter_map(async |event| {
         let named = |name| sse::Event::default().event(name);
-        match event {
+        Some(match event {
             Event::Transition(change) => named("transition").json_data(change),
             Event::Alert(alert) => named("alert").json_data(alert),
             Event::Missed(count) => named("missed").json_data(count),
-        }
+            _ => return None,
+        })
     });
     let opening = stream::iter([Ok(sse::Event::default().comment("listening"))]);
     Ok(Sse::new(opening.chain(events)).keep_alive(KeepAlive::default()))

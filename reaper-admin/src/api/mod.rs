@@ -45,6 +45,7 @@ pub(crate) fn router() -> Router<AdminRouter> {
         .routes(routes!(install::savings_csv))
         .routes(routes!(install::overview))
         .routes(routes!(install::kill_switch, install::set_kill_switch))
+        .routes(routes!(install::delete_unreadable_record))
         .routes(routes!(install::events))
         .routes(routes!(cluster::access))
         .split_for_parts();

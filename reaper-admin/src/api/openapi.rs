@@ -53,107 +53,20 @@ pub async fn serve(document: Arc<Value>, _: Person, head: Parts) -> Json<Value> 
     Json(document)
 }
 
-/// Routes are read by hand, for the sake of their error messages, so their schemas are spelled
-/// out here. A test keeps the two in step.
-#[allow(dead_code, reason = "only their schemas are used")]
-pub mod schema {
-    use reaper_core::admin::{EditSummary, Origin};
-    use serde::Serialize;
-    use utoipa::ToSchema;
-
-    #[derive(Serialize, ToSchema)]
-    pub struct Route {
-        id: Option<String>,
-        name: Option<String>,
-        /// Such as `example.com`, `*.example.com` or `example.com/api`.
-        domains: Option<Vec<String>>,
-        /// `http` or `https` addresses.
-        targets: Option<Vec<String>>,
-        tenant: Option<String>,
-        teams: Option<Vec<String>>,
-        preserve_host: Option<bool>,
-        reaper: Option<Reaper>,
-    }
-
-    #[derive(Serialize, ToSchema)]
-    pub struct RouteDetail {
-        #[serde(flatten)]
-        route: Route,
-        origin: Origin,
-        app_id: Option<String>,
-        edit: Option<EditSummary>,
-    }
-
-    /// Settings are taken in a slot or bare, and always given in a slot.
-    #[derive(Serialize, ToSchema)]
-    pub struct Reaper {
-        enabled: Option<bool>,
-        config: Option<Settings>,
-        #[serde(flatten)]
-        bare: Settings,
-    }
-
-    #[derive(Serialize, ToSchema)]
-    pub struct Settings {
-        app_id: Option<String>,
-        owner_id: Option<String>,
-        grace_period: Option<Duration>,
-        must_be_up_at: Option<Vec<Range>>,
-        timezone: Option<String>,
-        allow_waiting_page: Option<bool>,
-        /// `hold` or `unavailable`.
-        api_behavior: Option<String>,
-        fail_timeout: Option<Duration>,
-        ready_delay: Option<Duration>,
-        monitoring_filters: Option<Vec<Filter>>,
-        waiting_page: Option<String>,
-        ready_path: Option<String>,
-        needs: Option<Vec<String>>,
-    }
-
-    /// Whole seconds, or text such as `30m`.
-    #[derive(Serialize, ToSchema)]
-    #[serde(untagged)]
-    pub enum Duration {
-        Seconds(u32),
-        Text(String),
-    }
-
-    #[derive(Serialize, ToSchema)]
-    pub struct Range {
-        /// Such as `monday`, `mon` or `mon-fri`.
-        days: Option<Vec<String>>,
-        start: Option<String>,
-        end: Option<String>,
-    }
-
-    #[derive(Serialize, ToSchema)]
-    pub struct Filter {
-        /// `path`, `uri`, `user_agent`, `header` or `query`.
-        source: String,
-        name: Option<String>,
-        regex: String,
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use reaper_core::{Route, Settings};
     use serde_json::{Value, json};
     use utoipa::PartialSchema;
 
-    use super::schema;
-
     #[test]
     fn the_schemas_have_the_fields_of_the_real_types() {
         let keys = |value: &Value| value.as_object().unwrap().keys().cloned().collect::<Vec<_>>();
         assert_eq!(
-            keys(&json!(schema::Settings::schema())["properties"]),
+            keys(&json!(Settings::schema())["properties"]),
             keys(&json!(Settings::default()))
         );
-        assert_eq!(
-            keys(&json!(schema::Route::schema())["properties"]),
-            keys(&json!(Route::new("r".parse().unwrap())))
-        );
+        let route = Route::new("r".parse().unwrap());
+        assert_eq!(keys(&json!(Route::schema())["properties"]), keys(&json!(route)));
     }
 }

@@ -1,30 +1,30 @@
 use axum::{Json, body::Bytes, extract::Path};
 use reaper_core::{
-    RouteId, Slot,
+    Route, RouteId, Settings, Slot,
     admin::{CloudApp, Detected, RouteDetail},
 };
 use serde::Deserialize;
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use super::{Answer, Id, openapi::schema, parse};
+use super::{Answer, Id, parse};
 use crate::auth::Person;
 
 /// Every route
-#[utoipa::path(get, path = "/routes", operation_id = "list_routes", responses((status = OK, body = Vec<schema::RouteDetail>)))]
+#[utoipa::path(get, path = "/routes", operation_id = "list_routes", responses((status = OK, body = Vec<RouteDetail>)))]
 pub async fn list(Person(admin): Person) -> Answer<Vec<RouteDetail>> {
     Ok(Json(admin.routes()?))
 }
 
 /// One route
-#[utoipa::path(get, path = "/routes/{id}", operation_id = "get_route", responses((status = OK, body = schema::RouteDetail)))]
+#[utoipa::path(get, path = "/routes/{id}", operation_id = "get_route", responses((status = OK, body = RouteDetail)))]
 pub async fn one(Person(admin): Person, Id(id): Id<RouteId>) -> Answer<RouteDetail> {
     Ok(Json(admin.route(&id)?))
 }
 
 /// Create or replace a stored route (super admin)
-#[utoipa::path(put, path = "/routes/{id}", operation_id = "put_route", request_body = schema::Route,
-    responses((status = OK, body = schema::RouteDetail)))]
+#[utoipa::path(put, path = "/routes/{id}", operation_id = "put_route", request_body = Route,
+    responses((status = OK, body = RouteDetail)))]
 pub async fn put(
     Person(admin): Person,
     Path(mut path): Path<Vec<(String, String)>>,
@@ -41,7 +41,7 @@ pub async fn put(
 }
 
 /// Delete a stored route, and release its app (super admin)
-#[utoipa::path(delete, path = "/routes/{id}", operation_id = "delete_route", responses((status = OK, body = schema::RouteDetail)))]
+#[utoipa::path(delete, path = "/routes/{id}", operation_id = "delete_route", responses((status = OK, body = RouteDetail)))]
 pub async fn delete(Person(admin): Person, Id(id): Id<RouteId>) -> Answer<RouteDetail> {
     Ok(Json(admin.delete_route(&id).await?))
 }
@@ -53,12 +53,12 @@ struct Edit {
     /// By default, true.
     enabled: Option<bool>,
     /// Replaces all the settings. Without it they are kept.
-    #[schema(value_type = Option<schema::Settings>)]
+    #[schema(value_type = Option<Settings>)]
     config: Option<Value>,
 }
 
 /// Turn the reaper on or off on a route, or change its settings
-#[utoipa::path(put, path = "/routes/{id}/reaper", request_body = Edit, responses((status = OK, body = schema::RouteDetail)))]
+#[utoipa::path(put, path = "/routes/{id}/reaper", request_body = Edit, responses((status = OK, body = RouteDetail)))]
 pub async fn edit(Person(admin): Person, Id(id): Id<RouteId>, body: Bytes) -> Answer<RouteDetail> {
     let given: Value = parse(&body)?;
     // A plugin slot may carry other keys. Anywhere else they are mistakes.
@@ -72,7 +72,7 @@ pub async fn edit(Person(admin): Person, Id(id): Id<RouteId>, body: Bytes) -> An
 }
 
 /// Drop a route's edit
-#[utoipa::path(delete, path = "/routes/{id}/reaper", responses((status = OK, body = schema::RouteDetail)))]
+#[utoipa::path(delete, path = "/routes/{id}/reaper", responses((status = OK, body = RouteDetail)))]
 pub async fn revert(Person(admin): Person, Id(id): Id<RouteId>) -> Answer<RouteDetail> {
     Ok(Json(admin.revert(&id).await?))
 }

@@ -1,24 +1,16 @@
 //! A route's settings as the text in a form's fields.
 
 use std::{
+    collections::BTreeMap,
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
     time::Duration,
 };
 
-use reaper_core::{ApiBehavior, Invalid, Route, Settings, admin::Detected};
-use serde_json::{Map, Value, json};
+use reaper_core::{Invalid, Range, Route, Settings, admin::Detected};
+use serde_json::{Value, json};
 
-const SINGLE_FIELDS: [&str; 9] = [
-    "app_id",
-    "owner_id",
-    "grace_period",
-    "timezone",
-    "api_behavior",
-    "fail_timeout",
-    "ready_delay",
-    "ready_path",
-    "waiting_page",
-];
+use super::schema::{Control, SETTINGS};
+
 pub const RANGES: Rows = Rows {
     setting: "must_be_up_at",
     columns: ["days", "start", "end"],
@@ -72,10 +64,11 @@ impl Fields {
 
 #[derive(Default)]
 pub struct Draft {
-    texts: Map<String, Value>,
+    /// By setting. A checkbox that is not ticked has no text.
+    texts: BTreeMap<&'static str, String>,
     /// The [`version`] that the form was drawn from; by default, the current one.
     pub version: Option<String>,
-    pub allow_waiting_page: bool,
+
     pub ranges: Vec<Row>,
     pub filters: Vec<Row>,
     /// The name of the app that Detect has just found.
@@ -87,42 +80,32 @@ pub struct Draft {
 impl Draft {
     pub fn of(route: &Route, defaults: &Settings) -> Self {
         let settings = route.reaper.as_ref().map_or(defaults, |slot| &slot.config);
-        let mut draft = Self { allow_waiting_page: settings.allow_waiting_page, ..Self::default() };
-        let Value::Object(texts) = json!(settings) else { return draft };
-        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        let filters = settings.monitoring_filters.as_slice().iter().map(|filter| json!(filter));
-        draft.filters =
-            filters.map(|filter| FILTERS.columns.map(|column| text(&filter[column]))).collect();
-        let ranges = settings.must_be_up_at.iter();
-        draft.ranges = ranges
-            .map(|r| [r.days().to_string(), r.start().to_string(), r.end().to_string()])
-            .collect();
-        draft.texts = texts;
-        let spans: [(_, Duration); 3] = [
-            ("grace_period", settings.grace_period),
-            ("fail_timeout", settings.fail_timeout),
-            ("ready_delay", settings.ready_delay),
-        ];
-        for (name, span) in spans {
-            draft.set(name, humantime::format_duration(span).to_string());
+        let values = json!(settings);
+        let texts = SETTINGS
+            .iter()
+            .map(|setting| (&*setting.name, as_text(&values[&setting.name], &setting.control)));
+        let filter_row =
+            |filter| FILTERS.columns.map(|column| as_text(&json!(filter)[column], &Control::Text));
+        let range_row = |range: &Range| {
+            [range.days().to_string(), range.start().to_string(), range.end().to_string()]
+        };
+        Self {
+            texts: texts.collect(),
+            ranges: settings.must_be_up_at.iter().map(range_row).collect(),
+            filters: settings.monitoring_filters.as_slice().iter().map(filter_row).collect(),
+            ..Self::default()
         }
-        draft.set(
-            "needs",
-            settings.needs.iter().map(|app| app.as_str()).collect::<Vec<_>>().join(", "),
-        );
-        draft
     }
 
     pub fn from_form(fields: &Fields) -> Self {
         let is_filled = |cells: &[String]| cells.iter().any(|cell| !cell.trim().is_empty());
         Self {
-            texts: SINGLE_FIELDS
-                .into_iter()
-                .chain(["needs"])
-                .map(|name| (name.into(), fields.one(name).into()))
+            texts: SETTINGS
+                .iter()
+                .map(|setting| (&*setting.name, fields.one(&setting.name).into()))
                 .collect(),
             version: fields.all("version").next().map(str::to_owned),
-            allow_waiting_page: !fields.one("allow_waiting_page").is_empty(),
+
             ranges: fields.rows(RANGES).into_iter().filter(|row| is_filled(row)).collect(),
             // A source is always selected, so it does not show that a row is meant.
             filters: fields.rows(FILTERS).into_iter().filter(|row| is_filled(&row[1..])).collect(),
@@ -132,16 +115,16 @@ impl Draft {
 
     /// Goes through the same reader as a file does. A blank field means the default.
     pub fn settings(&self, defaults: &Settings) -> Result<Settings, Invalid> {
-        let object = |pairs: &mut dyn Iterator<Item = (&str, &str)>| -> Value {
-            pairs.filter(|(_, text)| !text.trim().is_empty()).collect()
-        };
-        let mut json = object(&mut SINGLE_FIELDS.into_iter().map(|name| (name, self.text(name))));
-        json["allow_waiting_page"] = self.allow_waiting_page.into();
-        json["needs"] =
-            self.text("needs").split([',', ' ', '\n']).filter(|app| !app.is_empty()).collect();
+        let mut json = json!({});
+        for setting in SETTINGS.iter() {
+            json[&setting.name] = from_text(self.text(&setting.name), &setting.control);
+        }
         for (kind, rows) in [(RANGES, &self.ranges), (FILTERS, &self.filters)] {
-            let item = |row: &Row| {
-                object(&mut kind.columns.into_iter().zip(row.iter().map(String::as_str)))
+            let item = |row: &Row| -> Value {
+                kind.columns
+                    .into_iter()
+                    .zip(row.iter().map(|cell| from_text(cell, &Control::Text)))
+                    .collect()
             };
             json[kind.setting] = rows.iter().map(item).collect();
         }
@@ -149,11 +132,7 @@ impl Draft {
     }
 
     pub fn text(&self, name: &str) -> &str {
-        self.texts.get(name).and_then(Value::as_str).unwrap_or_default()
-    }
-
-    pub fn holds(&self) -> bool {
-        self.text("api_behavior") != json!(ApiBehavior::Unavailable)
+        self.texts.get(name).map_or("", String::as_str)
     }
 
     pub fn choose(&mut self, found: &Detected) {
@@ -175,7 +154,30 @@ impl Draft {
             .map(|(_, problem)| problem.as_str())
     }
 
-    fn set(&mut self, name: &str, text: String) {
-        self.texts.insert(name.to_owned(), text.into());
+    fn set(&mut self, name: &'static str, text: String) {
+        self.texts.insert(name, text);
+    }
+}
+
+fn as_text(value: &Value, control: &Control) -> String {
+    match (control, value) {
+        (Control::Duration, Value::Number(seconds)) => {
+            humantime::format_duration(Duration::from_secs(seconds.as_u64().unwrap_or(0)))
+                .to_string()
+        }
+        (Control::Checkbox, Value::Bool(true)) => "on".to_owned(),
+        (Control::Words, Value::Array(words)) => {
+            words.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(", ")
+        }
+        _ => value.as_str().unwrap_or_default().to_owned(),
+    }
+}
+
+fn from_text(text: &str, control: &Control) -> Value {
+    match control {
+        Control::Checkbox => (!text.is_empty()).into(),
+        Control::Words => text.split([',', ' ', '\n']).filter(|word| !word.is_empty()).collect(),
+        _ if text.trim().is_empty() => Value::Null,
+        _ => text.into(),
     }
 }

@@ -6,6 +6,7 @@ use reaper_core::admin::RouteDetail;
 use super::{
     draft::{Draft, FILTERS, RANGES, Row, Rows, version},
     layout::Page,
+    schema::{Control, SETTINGS, Setting},
     words,
 };
 
@@ -15,6 +16,21 @@ const SOURCES: [(&str, &str); 5] = [
     ("uri", "Path and query"),
     ("header", "Header"),
     ("query", "Query parameter"),
+];
+
+/// The settings that have a place of their own in the form. The others are folded away.
+const PLACED: [&str; 11] = [
+    "app_id",
+    "owner_id",
+    "needs",
+    "grace_period",
+    "timezone",
+    "api_behavior",
+    "fail_timeout",
+    "ready_delay",
+    "ready_path",
+    "allow_waiting_page",
+    "waiting_page",
 ];
 
 pub fn render(page: &Page, detail: &RouteDetail, draft: &Draft, writes: bool) -> Markup {
@@ -60,8 +76,8 @@ pub fn render(page: &Page, detail: &RouteDetail, draft: &Draft, writes: bool) ->
                 div.grid {
                     (labelled(draft, "api_behavior", "Requests without a page", "What APIs and scripts get while it wakes.", html! {
                         select #api_behavior name="api_behavior" {
-                            option value="hold" selected[draft.holds()] { "Wait, then go through" }
-                            option value="unavailable" selected[!draft.holds()] { "Get a 503 at once" }
+                            option value="hold" selected[draft.text("api_behavior") != "unavailable"] { "Wait, then go through" }
+                            option value="unavailable" selected[draft.text("api_behavior") == "unavailable"] { "Get a 503 at once" }
                         }
                     }))
                     (field("fail_timeout", "Fail timeout", "The longest start, stop or wait."))
@@ -71,7 +87,7 @@ pub fn render(page: &Page, detail: &RouteDetail, draft: &Draft, writes: bool) ->
             }
             fieldset disabled[!writes] {
                 legend { "Waiting page" }
-                label.check { input type="checkbox" name="allow_waiting_page" checked[draft.allow_waiting_page]; "Browsers get a page that reloads by itself" }
+                label.check { input type="checkbox" name="allow_waiting_page" checked[!draft.text("allow_waiting_page").is_empty()]; "Browsers get a page that reloads by itself" }
                 div.columns {
                     (labelled(draft, "waiting_page", "Your own HTML", "Empty for the built-in page. It may use {{route_name}}, {{app_name}}, {{app_id}} and {{status}}.", html! {
                         // A browser drops the first newline of a text area.
@@ -83,6 +99,7 @@ pub fn render(page: &Page, detail: &RouteDetail, draft: &Draft, writes: bool) ->
                     }
                 }
             }
+            (more_settings(draft, writes))
             @if writes {
                 div.actions {
                     button #save.primary name="do" value="save" { (save) " the reaper" }
@@ -94,6 +111,35 @@ pub fn render(page: &Page, detail: &RouteDetail, draft: &Draft, writes: bool) ->
             }
         }
     }
+}
+
+fn more_settings(draft: &Draft, writes: bool) -> Markup {
+    let is_folded =
+        |setting: &&Setting| setting.control != Control::Rows && !PLACED.contains(&&*setting.name);
+    let folded: Vec<_> = SETTINGS.iter().filter(is_folded).collect();
+    let has_problem = folded.iter().any(|setting| draft.problem(&setting.name).is_some());
+    html! {
+        @if !folded.is_empty() {
+            details #more-settings open[has_problem] {
+                summary { "More settings" }
+                fieldset.grid disabled[!writes] { @for setting in folded { (any_setting(draft, setting)) } }
+            }
+        }
+    }
+}
+
+fn any_setting(draft: &Draft, Setting { name, description, control }: &Setting) -> Markup {
+    let label = words::sentence(&name.replace('_', " "));
+    let control = html! {
+        @match control {
+            Control::Checkbox => input id=(name) type="checkbox" name=(name) checked[!draft.text(name).is_empty()];,
+            Control::Choice(choices) => select id=(name) name=(name) {
+                @for choice in choices { option selected[draft.text(name) == choice] { (choice) } }
+            },
+            _ => (input(draft, name, None)),
+        }
+    };
+    labelled(draft, name, label.trim_end_matches('.'), description, control)
 }
 
 fn input(draft: &Draft, name: &str, list: Option<&str>) -> Markup {

@@ -4,10 +4,11 @@ use axum::{body::Bytes, extract::RawQuery, response::Response};
 use maud::{Markup, html};
 use reaper_core::{
     Status,
-    admin::{App, Overview, RouteOrder, RoutePage, RouteQuery, RouteRow, Savings, StaysUp},
+    admin::{App, Overview, Savings, StaysUp},
 };
 
 use super::{
+    browse::{RouteOrder, RoutePage, RouteQuery, RouteRow, browse},
     charts,
     draft::Fields,
     layout::{Page, badge, confirmed},
@@ -73,8 +74,9 @@ fn link(page: &Page, query: &RouteQuery) -> String {
 }
 
 fn render(page: &Page, query: &RouteQuery) -> Result<Markup, ApiError> {
-    let (overview, savings, routes) =
-        (page.admin.overview()?, page.admin.savings()?, page.admin.browse(query)?);
+    let overview = page.admin.overview()?;
+    let savings = page.admin.savings()?;
+    let routes = browse(&page.admin, query)?;
     let content = html! {
         div #head data-live {
             div.heading { h1 { "Routes" } (controls(page)) }
@@ -206,7 +208,8 @@ fn table(page: &Page, query: &RouteQuery, routes: &RoutePage) -> Markup {
 }
 
 fn row(page: &Page, row: &RouteRow) -> Markup {
-    let (route, app) = (&row.detail.route, row.app.as_ref());
+    let route = &row.detail.route;
+    let app = row.app.as_ref();
     let app_name = app.and_then(|app| app.name.as_deref()).or(row
         .detail
         .app_id

@@ -1,5 +1,6 @@
 //! The console: pages rendered on the server, from the same handle and rights as the API.
 
+mod browse;
 mod charts;
 mod draft;
 mod form;
@@ -7,6 +8,7 @@ mod home;
 mod layout;
 mod route;
 mod route_actions;
+mod schema;
 mod words;
 
 use axum::{

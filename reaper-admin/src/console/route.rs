@@ -55,7 +55,7 @@ pub async fn render(page: &Page, id: &RouteId, feedback: Feedback) -> Result<Mar
     let savings = detail.app_id.as_ref().and_then(|app| page.admin.app_savings(app).ok());
     let history = match &savings {
         // With the store out of reach, the rest of the page is still worth showing.
-        Some(savings) => page.admin.history(&savings.app_id, 1, 500).await.unwrap_or_default(),
+        Some(savings) => page.admin.history(&savings.app_id).await.unwrap_or_default(),
         None => Vec::new(),
     };
     let draft = feedback.draft.unwrap_or_else(|| Draft::of(route, &page.admin.defaults()));
@@ -117,7 +117,8 @@ impl View<'_> {
     }
 
     fn state(&self, app: Option<&App>, history: &[Transition]) -> Markup {
-        let (page, route) = (self.page, &self.detail.route);
+        let page = self.page;
+        let route = &self.detail.route;
         html! {
             @match app {
                 Some(app) => (self.headline(app, history)),

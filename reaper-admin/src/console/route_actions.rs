@@ -32,7 +32,8 @@ pub async fn act(page: Page, Id(id): Id<RouteId>, body: Bytes) -> Response {
 }
 
 async fn carry_out(page: &Page, id: &RouteId, fields: &Fields) -> Result<(), AdminError> {
-    let (admin, route) = (&page.admin, page.admin.route(id)?.route);
+    let admin = &page.admin;
+    let route = page.admin.route(id)?.route;
     if fields.one("do") == "revert" {
         return admin.revert(id).await.map(drop);
     }
@@ -47,8 +48,8 @@ async fn carry_out(page: &Page, id: &RouteId, fields: &Fields) -> Result<(), Adm
         "reap" => admin.reap(&app).await.map(drop),
         "reset" => admin.reset(&app).await.map(drop),
         "ignore" => {
-            let (mut settings, filter) =
-                (settings.clone(), Filter::user_agent(fields.one("user_agent")));
+            let mut settings = settings.clone();
+            let filter = Filter::user_agent(fields.one("user_agent"));
             let others = settings
                 .monitoring_filters
                 .as_slice()
@@ -67,7 +68,8 @@ fn no_such_action() -> AdminError {
 }
 
 pub async fn save(page: Page, Id(id): Id<RouteId>, body: Bytes) -> Response {
-    let (admin, fields) = (&page.admin, Fields::parse(&body));
+    let admin = &page.admin;
+    let fields = Fields::parse(&body);
     let mut draft = Draft::from_form(&fields);
     let saved = match fields.one("do") {
         "detect" => return detect(&page, &id, draft).await,

@@ -136,7 +136,8 @@ impl Hosted {
             self.app.deployed = true;
             self.commit_is_bad = self.app.broken && quirks.failed_commit_sticks;
         }
-        let (now, is_start) = (Instant::now(), verb != Verb::Stop);
+        let now = Instant::now();
+        let is_start = verb != Verb::Stop;
         let begins = self.entries.last().map_or(now, |last| last.ends.max(now));
         self.entries.push(Entry {
             is_start,
@@ -152,7 +153,9 @@ impl Hosted {
     pub fn cancel(&mut self) {
         let now = Instant::now();
         for entry in self.entries.iter_mut().filter(|entry| entry.is_start && entry.ends > now) {
-            (entry.begins, entry.ends, entry.result) = (entry.begins.min(now), now, "CANCELLED");
+            entry.begins = entry.begins.min(now);
+            entry.ends = now;
+            entry.result = "CANCELLED";
         }
     }
 

@@ -101,7 +101,8 @@ pub fn price_system(zone: &str, currency: &str) -> Option<Value> {
         _ => return None,
     };
     let runtime = FLAVORS.map(|(name, monthly)| {
-        let (flavor, price) = (name.to_lowercase(), monthly * factor / 720.0);
+        let flavor = name.to_lowercase();
+        let price = monthly * factor / 720.0;
         json!({ "source": "apps", "slug_id": format!("apps.{flavor}"), "flavor": flavor, "time_unit": "PT1H", "price": price })
     });
     Some(json!({ "zone_id": zone, "currency": currency, "runtime": runtime, "countable": [] }))

@@ -182,7 +182,8 @@ impl Simulator {
 
     /// Serves `site` as the app, behind the balancer, and gives its address.
     pub async fn serve(&self, app: &AppId, site: Router) -> io::Result<String> {
-        let (platform, app) = (self.platform.clone(), app.clone());
+        let platform = self.platform.clone();
+        let app = app.clone();
         let balancer = move |request: Request| async move {
             let (answers, quirks) = {
                 let platform = platform.lock();

@@ -4,12 +4,11 @@ use std::{collections::BTreeMap, time::Duration};
 
 use tokio::sync::oneshot;
 
-use super::{Access, Admin, AdminError, App};
+use super::{Admin, AdminError, rights::Access};
 use crate::{
-    AppId, Status,
-    leader::{Prompt, Transaction},
-    link::Failure,
-    record::Wake,
+    leader::{EngineEvent, Key, Transaction},
+    model::{App, AppId, Cause, Status, WakeRequest},
+    ports::link::WakeFailure,
     rules::Decision,
 };
 
@@ -18,6 +17,7 @@ const REAP_PATIENCE: Duration = Duration::from_secs(60);
 
 /// How a wait for an app ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Readiness {
     /// It is up, and so is all that it needs.
     Up,
@@ -39,7 +39,7 @@ impl Admin {
     pub async fn keep_up(&self, id: &AppId, span: Duration) -> Result<App, AdminError> {
         self.act_on(id, |tx, decisions| {
             let mut decision = tx.decision(id);
-            decision.record.keep_up_until = (!span.is_zero()).then(|| tx.now + span);
+            decision.keep_up((!span.is_zero()).then(|| tx.now + span));
             decisions.insert(id.clone(), decision);
             if !span.is_zero() {
                 tx.wake(id, &self.wake_cause(), decisions);
@@ -52,8 +52,8 @@ impl Admin {
     pub async fn reset(&self, id: &AppId) -> Result<App, AdminError> {
         self.act_on(id, |tx, decisions| {
             let mut decision = tx.decision(id);
-            decision.record.missing = false;
-            decision.reset(format!("reset by {}", self.caller.name()));
+            decision.reset(Cause::ResetBy(self.caller.name().to_owned()));
+            tx.delete_unreadable(&Key::SetAside(&Key::App(id).to_string()).to_string());
             decisions.insert(id.clone(), decision);
         })
         .await
@@ -63,8 +63,10 @@ impl Admin {
     pub async fn wake_all(&self) -> Result<Vec<App>, AdminError> {
         self.caller.require_super_admin()?;
         let wake_all = |tx: &mut Transaction<'_>| {
-            let (mirror, mut decisions) = (tx.mirror, Decisions::new());
-            for app in mirror.known_apps().into_iter().filter(|app| mirror.record(app).is_asleep())
+            let snapshot = tx.snapshot;
+            let mut decisions = Decisions::new();
+            for app in
+                snapshot.known_apps().into_iter().filter(|app| snapshot.record(app).is_asleep())
             {
                 tx.wake(app, &self.wake_cause(), &mut decisions);
             }
@@ -73,34 +75,39 @@ impl Admin {
         };
         let woken = self.change(wake_all).await?;
         let apps = woken.iter().filter_map(|app| self.app(app).ok()).collect();
-        self.see_through(woken);
+        self.carry_out_here(woken);
         Ok(apps)
     }
 
     /// Stops the app now, whatever its traffic. Whatever forbids any stop also forbids this one.
     pub async fn reap(&self, id: &AppId) -> Result<App, AdminError> {
-        self.change(|tx| self.caller.require_app(Access::Write, tx.mirror, id)).await?;
+        self.change(|tx| self.caller.require_app(Access::Write, tx.snapshot, id)).await?;
         let (reply, verdict) = oneshot::channel();
-        self.leader.prompt(Prompt::Reap(id.clone(), self.caller.name().to_owned(), reply));
-        match self.leader.clock.within(REAP_PATIENCE, verdict).await {
-            Some(Ok(verdict)) => verdict.and_then(|()| self.app(id)),
+        let admin = self.caller.name().to_owned();
+        self.leader.engine.send(EngineEvent::StopByHand { app: id.clone(), admin, reply });
+        match self.leader.replica.clock().within(REAP_PATIENCE, verdict).await {
+            Some(Ok(verdict)) => verdict.map_err(AdminError::from).and_then(|()| self.app(id)),
             _ => Err(AdminError::Conflict("the app is busy with another operation".to_owned())),
         }
     }
 
     /// Waits until the app is up, or will not be. It does not wake it.
     pub async fn readiness(&self, id: &AppId) -> Result<Readiness, AdminError> {
-        let (leader, app) = (&self.leader, self.app(id)?);
+        let leader = &self.leader;
+        let app = self.app(id)?;
         let was_in_error = app.status == Status::Error;
         let settled = async {
             loop {
-                let revision = leader.revision.get();
+                let revision = leader.replica.revision();
                 let (view, gone) = {
-                    let mirror = leader.mirror.read();
-                    (mirror.view(id), mirror.record(id).missing || !mirror.knows(id))
+                    let snapshot = leader.replica.snapshot();
+                    (
+                        snapshot.gate_view(id),
+                        snapshot.record(id).is_missing() || !snapshot.knows(id),
+                    )
                 };
                 match view.failure {
-                    Some(Failure::TimedOut) if !was_in_error => return Readiness::Late,
+                    Some(WakeFailure::TimedOut) if !was_in_error => return Readiness::Late,
                     Some(_) => return Readiness::Failed,
                     None if gone => return Readiness::Failed,
                     None if view.status == Status::Up && !view.asleep => return Readiness::Up,
@@ -108,20 +115,21 @@ impl Admin {
                 }
                 tokio::select! {
                     biased;
-                    _ = leader.closed.wait_for(|closed| closed) => return Readiness::Late,
-                    _ = leader.revision.wait_for(|current| current != revision) => {}
+                    () = leader.announcer.closed() => return Readiness::Late,
+                    () = leader.replica.moved_from(revision) => {}
                 }
             }
         };
         Ok(leader
-            .clock
+            .replica
+            .clock()
             .within(Duration::from_millis(app.fail_timeout), settled)
             .await
             .unwrap_or(Readiness::Late))
     }
 
-    fn wake_cause(&self) -> Wake {
-        Wake { cause: format!("woken by {}", self.caller.name()), visitor: None }
+    fn wake_cause(&self) -> WakeRequest {
+        WakeRequest { cause: Cause::WokenBy(self.caller.name().to_owned()), visitor: None }
     }
 
     /// Stores what `act` decides, and gives the app as that left it.
@@ -131,16 +139,15 @@ impl Admin {
         act: impl Fn(&mut Transaction<'_>, &mut Decisions),
     ) -> Result<App, AdminError> {
         let plan = |tx: &mut Transaction<'_>| {
-            self.caller.require_app(Access::Write, tx.mirror, id)?;
+            self.caller.require_app(Access::Write, tx.snapshot, id)?;
             let mut decisions = Decisions::new();
             act(tx, &mut decisions);
             decisions.values().for_each(|decision| tx.record(decision));
-            let record =
-                decisions.get(id).map_or(tx.mirror.record(id), |decision| &decision.record);
-            Ok((App::of(record, &self.leader, tx.mirror, &self.caller, id), decisions.into_keys()))
+            let record = decisions.get(id).map_or(tx.snapshot.record(id), Decision::record);
+            Ok((self.describe(tx.snapshot, id, record), decisions.into_keys()))
         };
         let (app, touched) = self.change(plan).await?;
-        self.see_through(touched);
+        self.carry_out_here(touched);
         Ok(app)
     }
 }

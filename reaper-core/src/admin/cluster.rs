@@ -1,29 +1,16 @@
-//! What concerns all nodes: the kill switch, and what workers call.
+//! What concerns all nodes: the kill switch, unreadable records, and what workers call.
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
-
 use super::{Admin, AdminError};
 use crate::{
-    AppId, Timestamp,
-    leader::{Transaction, keys::Key},
-    link::{Link, LinkError, Receipt, Report, Update},
-    store::{Revision, StoreError},
+    leader::{Key, Transaction},
+    model::{AppId, KillSwitch, Timestamp},
+    ports::{
+        link::{Link, LinkError, Receipt, Report, Update},
+        store::{Revision, StoreError},
+    },
 };
-
-/// While it is on, no app is stopped. Wakes go on.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
-#[non_exhaustive]
-pub struct KillSwitch {
-    /// Whether it is on.
-    pub enabled: bool,
-    /// Who last flipped it.
-    pub by: Option<String>,
-    /// When.
-    pub at: Option<Timestamp>,
-}
 
 impl From<LinkError> for AdminError {
     fn from(LinkError(error): LinkError) -> Self {
@@ -36,7 +23,7 @@ impl Admin {
     pub fn kill_switch(&self) -> Result<KillSwitch, AdminError> {
         self.caller.require_super_admin()?;
         Ok(self
-            .mirror()?
+            .snapshot()?
             .kill_switch
             .as_ref()
             .map(|switch| switch.value.clone())
@@ -57,6 +44,19 @@ impl Admin {
         Ok(switch)
     }
 
+    /// Deletes a stored record that cannot be read, by the key that its warning names.
+    pub async fn delete_unreadable_record(&self, key: &str) -> Result<(), AdminError> {
+        self.caller.require_super_admin()?;
+        self.change(|tx| {
+            if !tx.delete_unreadable(key) {
+                return Err(AdminError::NotFound("no unreadable record has this key"));
+            }
+            tx.change_roster();
+            Ok(())
+        })
+        .await
+    }
+
     /// Notes last accesses seen elsewhere. A time in the future counts as now; nothing is woken.
     pub async fn note_accesses(
         &self,
@@ -64,23 +64,24 @@ impl Admin {
     ) -> Result<(), AdminError> {
         self.caller.require_node()?;
         let note = |tx: &mut Transaction<'_>| {
-            let (mirror, now) = (tx.mirror, tx.now);
-            let known = accesses.iter().filter(|&(app, at)| mirror.knows(app) && at.0 >= 0);
+            let snapshot = tx.snapshot;
+            let now = tx.now;
+            let known = accesses.iter().filter(|&(app, at)| snapshot.knows(app) && at.0 >= 0);
             tx.note_accesses(known.map(|(app, &at)| (app, at.min(now), None)));
             Ok::<_, AdminError>(())
         };
-        self.leader.transact(note).await.map(drop)
+        self.leader.replica.transact(note).await.map(drop)
     }
 
     /// The far end of a worker's [`Link::report`].
     pub async fn report(&self, report: &Report) -> Result<Receipt, AdminError> {
         self.caller.require_node()?;
-        Ok(self.leader.report(report).await?)
+        Ok(self.leader.cluster.report(report).await?)
     }
 
     /// The far end of a worker's [`Link::follow`].
     pub async fn follow(&self, since: Revision) -> Result<Update, AdminError> {
         self.caller.require_node()?;
-        Ok(self.leader.follow(since).await?)
+        Ok(self.leader.cluster.follow(since).await?)
     }
 }

@@ -4,11 +4,10 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use super::{Access, Admin, AdminError};
+use super::{Admin, AdminError, rights::Access};
 use crate::{
-    AppId, Domain, OwnerId, Route, RouteId,
-    cloud::{CloudError, Condition, Profile},
-    leader::none_if_refused,
+    model::{AppId, Domain, OwnerId, Route, RouteId},
+    ports::cloud::{Condition, Profile},
 };
 
 const NO_MATCH: AdminError =
@@ -56,14 +55,14 @@ impl Admin {
             clever_state: app.raw_state,
             domains,
         };
-        Ok(self.read_directory().await?.into_iter().map(app).collect())
+        Ok(self.leader.cloud.directory().await?.into_iter().map(app).collect())
     }
 
     /// The app whose domain is a target of the route, or else one of the route's own domains.
     pub async fn detect(&self, id: &RouteId) -> Result<Detected, AdminError> {
-        let route = self.require_route(Access::Write, &*self.mirror()?, id)?.newest.clone();
+        let route = self.require_route(Access::Write, &*self.snapshot()?, id)?.newest.clone();
         // Always afresh: an old list could name an app that has since been replaced.
-        match self.read_directory().await {
+        match self.leader.cloud.directory().await {
             Ok(apps) => detect(&route, &apps),
             // A default domain names its app without any list.
             Err(error) => detect(&route, &[]).map_err(|_| error.into()),
@@ -72,30 +71,19 @@ impl Admin {
 
     /// The domains on which the app can be reached without passing through any route, as last read.
     pub fn bypassing_domains(&self, id: &AppId) -> Result<Vec<Domain>, AdminError> {
-        let mirror = self.mirror()?;
-        self.caller.require_app(Access::Read, &mirror, id)?;
+        let snapshot = self.snapshot()?;
+        self.caller.require_app(Access::Read, &snapshot, id)?;
         let is_routed = |domain: &Domain| {
-            mirror.catalogue.governing(id).any(|route| route.domains.contains(domain))
+            snapshot.catalogue.governing(id).any(|route| route.domains.contains(domain))
         };
-        Ok(mirror
+        Ok(snapshot
             .record(id)
+            .cloud
             .domains
             .iter()
             .filter_map(|domain| domain.parse().ok())
             .filter(|d| !is_routed(d))
             .collect())
-    }
-
-    async fn read_directory(&self) -> Result<Vec<Profile>, CloudError> {
-        let leader = &self.leader;
-        let listings = leader.shared_call("survey", leader.cloud.survey()).await?;
-        let mut profiles = Vec::new();
-        for owner in listings.into_iter().map(|listing| listing.owner).collect::<BTreeSet<_>>() {
-            profiles.extend(none_if_refused(
-                leader.shared_call("profiles", leader.cloud.profiles(&owner)).await,
-            )?);
-        }
-        Ok(profiles)
     }
 }
 
@@ -158,12 +146,13 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::cloud::Listing;
+    use crate::ports::cloud::Listing;
 
     fn profile(id: &str, domains: &[&str]) -> Profile {
         let condition =
             if id == "app_host" { Condition::Barred(String::new()) } else { Condition::Running };
-        let (id, owner) = (id.parse().unwrap(), "orga_1".parse().unwrap());
+        let id = id.parse().unwrap();
+        let owner = "orga_1".parse().unwrap();
         let app = Listing { id, owner, name: String::new(), condition, raw_state: String::new() };
         Profile {
             app,
@@ -182,8 +171,8 @@ mod tests {
             profile("app_b", &["tie.test/b"]),
         ];
         let uuid = "0f4c2b0e-1a2b-4c3d-8e9f-0123456789ab";
-        let (default_domain, default_app) =
-            (format!("https://APP-{uuid}.cleverapps.io"), format!("app_{uuid}"));
+        let default_domain = format!("https://APP-{uuid}.cleverapps.io");
+        let default_app = format!("app_{uuid}");
         for (target, domain, expected) in [
             (default_domain.as_str(), "example.com", default_app.as_str()),
             ("https://API.example.com:8443/v1", "example.com", "app_api"),

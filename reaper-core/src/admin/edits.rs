@@ -2,8 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use super::{Access, Admin, AdminError, RouteDetail, rights::require};
-use crate::{AppId, Invalid, Route, RouteId, Settings, Slot, leader::Transaction, overrides::Edit};
+use super::{
+    Admin, AdminError,
+    rights::{Access, require},
+    routes::RouteDetail,
+};
+use crate::{
+    leader::Transaction,
+    model::{AppId, Edit, Invalid, Route, RouteId, Settings, Slot, Tolerant},
+};
 
 impl Admin {
     /// Turns the reaper on or off on a route. Without `config`, its settings are kept.
@@ -17,14 +24,14 @@ impl Admin {
         config: Option<Settings>,
     ) -> Result<RouteDetail, AdminError> {
         let current = self
-            .change(|tx| Ok(self.require_route(Access::Write, tx.mirror, id)?.newest.clone()))
+            .change(|tx| Ok(self.require_route(Access::Write, tx.snapshot, id)?.newest.clone()))
             .await?;
         let kept =
             || current.reaper.as_ref().map_or_else(|| self.defaults(), |slot| slot.config.clone());
         let mut slot = Slot { enabled, config: config.unwrap_or_else(kept) };
         let edited = Route { reaper: Some(slot.clone()), ..Route::clone(&current) }.checked()?;
         if edited.app().is_none() {
-            let declared = self.mirror()?.originals(id).find_map(|route| route.app());
+            let declared = self.snapshot()?.originals(id).find_map(|route| route.app());
             slot.config.app_id = match declared {
                 None if enabled => {
                     Some(self.guess_app(id).await.or_else(|error| current.app().ok_or(error))?)
@@ -34,7 +41,7 @@ impl Admin {
         }
         self.require_own_apps(&current, &slot.config).await?;
         let edit = |tx: &mut Transaction<'_>| {
-            let versions = self.require_route(Access::Write, tx.mirror, id)?;
+            let versions = self.require_route(Access::Write, tx.snapshot, id)?;
             if versions.newest != current {
                 return Err(AdminError::Conflict(
                     "the route has changed meanwhile: look at it again".to_owned(),
@@ -42,23 +49,23 @@ impl Admin {
             }
             require(tx.options.edits, "the host does not allow edits of its routes")?;
             let against: Vec<_> =
-                tx.mirror.originals(id).map(|route| route.reaper.clone()).collect();
+                tx.snapshot.originals(id).map(|route| route.reaper.clone().map(Tolerant)).collect();
+            let slot = Tolerant(slot.clone());
             let differs = against.iter().any(|declared| declared.as_ref() != Some(&slot));
-            let edit =
-                Edit { slot: slot.clone(), against, by: self.caller.name().to_owned(), at: tx.now };
+            let edit = Edit { slot, against, by: self.caller.name().to_owned(), at: tx.now };
             Ok(tx.set_edit(id, differs.then_some(edit)))
         };
-        self.see_through(self.change(edit).await?);
+        self.carry_out_here(self.change(edit).await?);
         self.route(id)
     }
 
     /// Drops the edit of a route, which goes back to what was declared or stored.
     pub async fn revert(&self, id: &RouteId) -> Result<RouteDetail, AdminError> {
         let revert = |tx: &mut Transaction<'_>| {
-            self.require_route(Access::Write, tx.mirror, id)?;
+            self.require_route(Access::Write, tx.snapshot, id)?;
             Ok(tx.set_edit(id, None))
         };
-        self.see_through(self.change(revert).await?);
+        self.carry_out_here(self.change(revert).await?);
         self.route(id)
     }
 
@@ -83,8 +90,10 @@ impl Admin {
         if self.caller.is_super_admin() {
             return Ok(());
         }
-        let (mut own, mut needed) = (BTreeSet::new(), BTreeSet::new());
-        for route in self.mirror()?.originals(&current.id).map(|route| &**route).chain([current]) {
+        let mut own = BTreeSet::new();
+        let mut needed = BTreeSet::new();
+        for route in self.snapshot()?.originals(&current.id).map(|route| &**route).chain([current])
+        {
             own.extend(route.app());
             needed.extend(route.reaper.iter().flat_map(|slot| slot.config.needs.clone()));
         }

@@ -5,41 +5,37 @@
 
 mod actions;
 mod apps;
-mod browse;
+
 mod cluster;
 mod detect;
 mod edits;
+mod events;
 mod overview;
 mod rights;
 mod routes;
 mod savings;
 
-use std::{fmt, sync::Arc};
+use std::{fmt, sync::Arc, time::Duration};
 
-use parking_lot::RwLockReadGuard;
+use parking_lot::{Mutex, RwLockReadGuard};
 
-pub(crate) use self::rights::Audience;
 pub use self::{
     actions::Readiness,
-    apps::App,
-    browse::{RouteOrder, RoutePage, RouteQuery, RouteRow},
-    cluster::KillSwitch,
     detect::{CloudApp, Detected},
+    events::Events,
     overview::{NodeSummary, Overview, Warning, WarningKind},
     rights::{Access, Caller, Right},
     routes::{EditSummary, RouteDetail},
-    savings::{
-        AppSavings, Cost, CurrentSleep, DaySaved, EndedSleep, MonthSaved, MonthlySaving, Savings,
-    },
+    savings::{AppSavings, Cost, CurrentSleep, DaySaved, MonthSaved, MonthlySaving, Savings},
 };
 use crate::{
-    AppId, Events, Invalid, Options, Timestamp,
-    cloud::CloudError,
-    leader::{Leader, Mirror, Prompt, Transaction},
+    leader::{EngineEvent, Leader, Snapshot, StopRefusal, Transaction},
+    model::{AppId, Invalid, Options, Settings, Timestamp},
     node::Node,
-    store::StoreError,
+    ports::{cloud::CloudError, store::StoreError},
 };
-pub use crate::{overrides::Origin, rules::StaysUp};
+
+pub use crate::model::{App, EndedSleep, KillSwitch, Origin, StaysUp};
 
 /// A leader, as one caller may see and use it. [`Reaper::admin`](crate::Reaper::admin) gives one.
 #[derive(Clone)]
@@ -47,6 +43,8 @@ pub struct Admin {
     pub(crate) leader: Arc<Leader>,
     pub(crate) node: Arc<Node>,
     pub(crate) caller: Caller,
+    /// What settings start from, as the host has set it.
+    pub(crate) defaults: Arc<Mutex<Settings>>,
 }
 
 /// Why an admin's call did nothing.
@@ -76,6 +74,16 @@ pub enum AdminError {
     Cloud(#[from] CloudError),
 }
 
+impl From<StopRefusal> for AdminError {
+    fn from(refusal: StopRefusal) -> Self {
+        match refusal {
+            StopRefusal::Forbidden(reason) => Self::Conflict(reason),
+            StopRefusal::Store(error) => error.into(),
+            StopRefusal::Cloud(error) => error.into(),
+        }
+    }
+}
+
 const NO_SUCH_APP: AdminError = AdminError::NotFound("the reaper does not manage this app");
 const NO_SUCH_ROUTE: AdminError = AdminError::NotFound("there is no such route");
 
@@ -87,35 +95,35 @@ impl Admin {
 
     /// The reaper's options.
     pub fn options(&self) -> &Options {
-        &self.leader.options
+        self.leader.replica.options()
     }
 
     /// The time by which the leaders go.
     pub fn now(&self) -> Timestamp {
-        self.leader.now()
+        self.leader.replica.now()
     }
 
     /// The transitions and alerts from now on.
     pub fn events(&self) -> Result<Events, AdminError> {
         self.caller.require_person()?;
         Ok(Events {
-            receiver: self.leader.events.subscribe(),
+            receiver: self.leader.announcer.subscribe(),
             leader: self.leader.clone(),
             caller: self.caller.clone(),
         })
     }
 
-    fn mirror(&self) -> Result<RwLockReadGuard<'_, Mirror>, AdminError> {
+    fn snapshot(&self) -> Result<RwLockReadGuard<'_, Snapshot>, AdminError> {
         self.caller.require_person()?;
-        if self.leader.revision.get().is_none() {
+        if self.leader.replica.revision().is_none() {
             return Err(StoreError::Unavailable("it has not been read yet".to_owned()).into());
         }
-        Ok(self.leader.mirror.read())
+        Ok(self.leader.replica.snapshot())
     }
 
     /// Has this leader act on a change at once, whether or not it holds the lease.
-    fn see_through(&self, apps: impl IntoIterator<Item = AppId>) {
-        apps.into_iter().for_each(|app| self.leader.prompt(Prompt::Errand(app)));
+    fn carry_out_here(&self, apps: impl IntoIterator<Item = AppId>) {
+        apps.into_iter().for_each(|app| self.leader.engine.send(EngineEvent::LocalRequest(app)));
     }
 
     /// Makes a change on the latest state, and returns once this node's gates reflect it.
@@ -124,10 +132,10 @@ impl Admin {
         plan: impl FnMut(&mut Transaction<'_>) -> Result<T, AdminError>,
     ) -> Result<T, AdminError> {
         self.caller.require_person()?;
-        self.leader.sync().await?;
-        let (result, revision) = self.leader.transact(plan).await?;
+        self.leader.replica.sync().await?;
+        let (result, revision) = self.leader.replica.transact(plan).await?;
         let applied = self.node.seen.wait_for(|seen| seen >= Some(revision));
-        self.leader.clock.within(std::time::Duration::from_secs(2), applied).await;
+        self.leader.replica.clock().within(Duration::from_secs(2), applied).await;
         Ok(result)
     }
 }

@@ -6,9 +6,8 @@ use serde::Serialize;
 
 use super::{Admin, AdminError};
 use crate::{
-    NodeId, Status, Timestamp,
-    cloud::Progress,
-    leader::{CloudHealth, Mirror},
+    leader::Snapshot,
+    model::{NodeId, Progress, Status, Timestamp},
 };
 
 /// The install at a glance.
@@ -76,29 +75,39 @@ pub enum WarningKind {
     DeployFailed,
     /// The cloud does not show an app.
     AppMissing,
+    /// A stored record cannot be read, or has a field that this version does not know.
+    UnreadableRecord,
 }
 
 impl Admin {
     /// Counts, nodes and warnings.
     pub fn overview(&self) -> Result<Overview, AdminError> {
-        let mirror = self.mirror()?;
+        let snapshot = self.snapshot()?;
         let mut counts = BTreeMap::from(Status::ALL.map(|status| (status, 0)));
-        let mut warnings = self.warnings(&mirror);
-        for app in mirror.known_apps().into_iter().filter(|app| self.caller.reads_app(&mirror, app))
+        let mut warnings = self.warnings(&snapshot);
+        // A record's key and text may belong to any team.
+        for (key, flaw) in snapshot.flaws.iter().filter(|_| self.caller.reads_everything()) {
+            warnings.push(Warning {
+                kind: WarningKind::UnreadableRecord,
+                message: flaw.value.describe(key),
+            });
+        }
+        for app in
+            snapshot.known_apps().into_iter().filter(|app| self.caller.reads_app(&snapshot, app))
         {
-            let record = mirror.record(app);
-            *counts.entry(record.status).or_default() += 1;
-            if record.missing {
+            let record = snapshot.record(app);
+            *counts.entry(record.status()).or_default() += 1;
+            if record.is_missing() {
                 let message = format!(
                     "The cloud does not show {app}. Check its id, and what the token may see."
                 );
                 warnings.push(Warning { kind: WarningKind::AppMissing, message });
             }
-            let progress = record.last_deploy.map(|deploy| deploy.progress);
-            if record.status == Status::Up
+            let progress = record.cloud.last_start.map(|deploy| deploy.progress);
+            if record.status() == Status::Up
                 && matches!(progress, Some(Progress::Failed | Progress::Cancelled))
             {
-                let name = record.name.as_deref().unwrap_or(app.as_str());
+                let name = record.cloud.name.as_deref().unwrap_or(app.as_str());
                 let message = format!(
                     "The last deployment of {name} did not succeed. It stays up until one does."
                 );
@@ -106,33 +115,31 @@ impl Admin {
             }
         }
         let nodes =
-            mirror.nodes.iter().filter(|_| self.caller.is_super_admin()).map(|(id, node)| {
+            snapshot.nodes.iter().filter(|_| self.caller.is_super_admin()).map(|(id, node)| {
                 NodeSummary {
                     id: id.clone(),
                     leader: node.value.is_leader,
-                    holds_lease: mirror
-                        .lease
-                        .as_ref()
-                        .is_some_and(|lease| lease.value.holder == *id),
-                    this_node: *id == self.leader.id,
+                    holds_lease: snapshot.lease_holder() == Some(id),
+                    this_node: *id == *self.leader.replica.node(),
                     last_report_at: node.written_at,
                 }
             });
         Ok(Overview {
             counts,
             nodes: nodes.collect(),
-            last_sweep_at: self.cloud_health(&mirror).swept_at,
+            last_sweep_at: self.leader.cluster.cloud_health(&snapshot).swept_at,
             warnings,
         })
     }
 
-    fn warnings(&self, mirror: &Mirror) -> Vec<Warning> {
-        let (cloud, tuning) = (self.cloud_health(mirror), self.options().tuning);
+    fn warnings(&self, snapshot: &Snapshot) -> Vec<Warning> {
+        let cloud = self.leader.cluster.cloud_health(snapshot);
+        let tuning = self.options().tuning;
         let patience = (tuning.report_interval * 2).min(tuning.node_timeout * 2 / 3);
         let silent =
-            mirror.nodes.values().filter(|node| node.written_at + patience < self.now()).count();
+            snapshot.nodes.values().filter(|node| node.written_at + patience < self.now()).count();
         let when = |applies: bool, message: &str| applies.then(|| message.to_owned());
-        let store_error = self.leader.health.lock().store_error().map(str::to_owned);
+        let store_error = self.leader.replica.error();
         let sweep_error = cloud.sweep_error.filter(|_| !cloud.token_refused);
         let messages = [
             (
@@ -154,13 +161,13 @@ impl Admin {
             (
                 WarningKind::DryRun,
                 when(
-                    mirror.is_dry_run(self.options()),
+                    snapshot.is_dry_run(self.options()),
                     "Dry-run: no app is stopped. Turn it off on every leader to begin saving.",
                 ),
             ),
             (
                 WarningKind::KillSwitch,
-                when(mirror.kill_switch_is_on(), "The kill switch is on: no app is stopped."),
+                when(snapshot.kill_switch_is_on(), "The kill switch is on: no app is stopped."),
             ),
             (
                 WarningKind::SilentNode,
@@ -174,13 +181,5 @@ impl Admin {
             .into_iter()
             .filter_map(|(kind, message)| Some(Warning { kind, message: message? }))
             .collect()
-    }
-
-    /// What the holder of the lease knows of the cloud.
-    pub(super) fn cloud_health(&self, mirror: &Mirror) -> CloudHealth {
-        match mirror.lease.as_ref().filter(|lease| lease.value.holder != self.leader.id) {
-            Some(lease) => lease.value.cloud.clone(),
-            None => self.leader.health.lock().cloud.clone(),
-        }
     }
 }

@@ -2,10 +2,13 @@
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
-use super::{AdminError, NO_SUCH_APP};
-use crate::{AppId, Route, RouteId, leader::Mirror};
+use super::AdminError;
+use crate::{
+    leader::Snapshot,
+    model::{App, AppId, Route, RouteId, format::read_choice},
+};
 
 /// Someone whom the host has authenticated.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -45,21 +48,7 @@ pub enum Access {
 impl<'de> Deserialize<'de> for Access {
     fn deserialize<D: serde::Deserializer<'de>>(source: D) -> Result<Self, D::Error> {
         let choices = [("read", Self::Read), ("write", Self::Write)];
-        crate::route::read::choice(&Deserialize::deserialize(source)?, &choices)
-            .map_err(serde::de::Error::custom)
-    }
-}
-
-/// The tenant and teams of a route that may no longer exist.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Audience {
-    pub tenant: String,
-    pub teams: Vec<String>,
-}
-
-impl Audience {
-    pub fn of(route: &Route) -> Self {
-        Self { tenant: route.tenant.clone(), teams: route.teams.clone() }
+        read_choice(&Deserialize::deserialize(source)?, &choices).map_err(serde::de::Error::custom)
     }
 }
 
@@ -113,9 +102,17 @@ impl Caller {
         })
     }
 
-    pub(crate) fn reads_route_id(&self, mirror: &Mirror, id: &RouteId) -> bool {
+    /// Leaves out what belongs to routes that the caller cannot read.
+    pub(super) fn hide_foreign_routes(&self, app: &mut App, snapshot: &Snapshot) {
+        app.routes.retain(|route| self.reads_route_id(snapshot, route));
+        for visitor in [&mut app.woken_by, &mut app.last_visitor] {
+            visitor.take_if(|visitor| !self.reads_route_id(snapshot, &visitor.route));
+        }
+    }
+
+    fn reads_route_id(&self, snapshot: &Snapshot, id: &RouteId) -> bool {
         self.is_super_admin()
-            || mirror
+            || snapshot
                 .catalogue
                 .routes
                 .get(id)
@@ -123,14 +120,14 @@ impl Caller {
     }
 
     /// An app without routes can still be read by those who had it last.
-    pub(crate) fn reads_app(&self, mirror: &Mirror, app: &AppId) -> bool {
+    pub(crate) fn reads_app(&self, snapshot: &Snapshot, app: &AppId) -> bool {
         if self.is_super_admin() {
             true
-        } else if mirror.catalogue.policies.contains_key(app) {
-            mirror.catalogue.governing(app).any(|route| self.may(Access::Read, route))
+        } else if snapshot.catalogue.policies.contains_key(app) {
+            snapshot.catalogue.governing(app).any(|route| self.may(Access::Read, route))
         } else {
             let mut audience =
-                mirror.ledgers.get(app).into_iter().flat_map(|ledger| &ledger.audience);
+                snapshot.ledgers.get(app).into_iter().flat_map(|ledger| &ledger.audience);
             audience.any(|audience| self.reaches(Access::Read, &audience.tenant, &audience.teams))
         }
     }
@@ -138,15 +135,15 @@ impl Caller {
     pub(super) fn require_app(
         &self,
         access: Access,
-        mirror: &Mirror,
+        snapshot: &Snapshot,
         app: &AppId,
     ) -> Result<(), AdminError> {
-        if !(mirror.knows(app) && self.reads_app(mirror, app)) {
-            return Err(NO_SUCH_APP);
+        if !(snapshot.knows(app) && self.reads_app(snapshot, app)) {
+            return Err(super::NO_SUCH_APP);
         }
         let writes = || {
             self.is_super_admin()
-                || mirror.catalogue.governing(app).any(|route| self.may(access, route))
+                || snapshot.catalogue.governing(app).any(|route| self.may(access, route))
         };
         require(
             access == Access::Read || writes(),
@@ -155,9 +152,9 @@ impl Caller {
     }
 
     /// History and savings outlive an app's release.
-    pub(super) fn require_past(&self, mirror: &Mirror, app: &AppId) -> Result<(), AdminError> {
-        let exists = mirror.knows(app) || mirror.apps.contains_key(app);
-        if exists && self.reads_app(mirror, app) { Ok(()) } else { Err(NO_SUCH_APP) }
+    pub(super) fn require_past(&self, snapshot: &Snapshot, app: &AppId) -> Result<(), AdminError> {
+        let exists = snapshot.knows(app) || snapshot.apps.contains_key(app);
+        if exists && self.reads_app(snapshot, app) { Ok(()) } else { Err(super::NO_SUCH_APP) }
     }
 
     /// Refuses anyone but a super admin.

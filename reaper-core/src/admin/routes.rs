@@ -5,11 +5,14 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{Access, Admin, AdminError, NO_SUCH_ROUTE, Origin, rights::require};
+use super::{
+    Admin, AdminError,
+    rights::{Access, require},
+};
 use crate::{
-    AppId, Invalid, Route, RouteId, Settings, Timestamp,
-    catalogue::Versions,
-    leader::{Mirror, Transaction},
+    leader::{Key, Snapshot, Transaction},
+    model::{AppId, Invalid, Origin, Route, RouteId, Settings, Timestamp},
+    routing::Versions,
 };
 
 /// What [`RouteDetail`] adds to a route. A route that is read may be put back as it is.
@@ -17,10 +20,12 @@ const READ_ONLY_KEYS: [&str; 3] = ["origin", "app_id", "edit"];
 
 /// A route, and where its settings come from.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct RouteDetail {
     /// The route, with any edit applied.
     #[serde(flatten)]
+    #[cfg_attr(feature = "openapi", schema(value_type = Route))]
     pub route: Arc<Route>,
     /// Where its settings come from.
     pub origin: Origin,
@@ -42,10 +47,10 @@ pub struct EditSummary {
 }
 
 impl RouteDetail {
-    pub(super) fn of(versions: &Versions, mirror: &Mirror) -> Self {
+    pub(super) fn of(versions: &Versions, snapshot: &Snapshot) -> Self {
         let route = versions.newest.clone();
-        let edit = mirror.overrides.edits.get(&route.id).filter(|edit| {
-            versions.origin != Origin::Declared && route.reaper.as_ref() == Some(&edit.slot)
+        let edit = snapshot.overrides.edits.get(&route.id).filter(|edit| {
+            versions.origin != Origin::Declared && route.reaper.as_ref() == Some(&edit.slot.0)
         });
         let edit = edit.map(|edit| EditSummary { by: edit.by.clone(), at: edit.at });
         Self { origin: versions.origin, app_id: route.app(), edit, route }
@@ -55,19 +60,19 @@ impl RouteDetail {
 impl Admin {
     /// Every route, by id.
     pub fn routes(&self) -> Result<Vec<RouteDetail>, AdminError> {
-        let mirror = self.mirror()?;
-        Ok(self.readable_routes(&mirror).map(|route| RouteDetail::of(route, &mirror)).collect())
+        let snapshot = self.snapshot()?;
+        Ok(self.readable_routes(&snapshot).map(|route| RouteDetail::of(route, &snapshot)).collect())
     }
 
     /// One route.
     pub fn route(&self, id: &RouteId) -> Result<RouteDetail, AdminError> {
-        let mirror = self.mirror()?;
-        Ok(RouteDetail::of(self.require_route(Access::Read, &mirror, id)?, &mirror))
+        let snapshot = self.snapshot()?;
+        Ok(RouteDetail::of(self.require_route(Access::Read, &snapshot, id)?, &snapshot))
     }
 
     /// What the settings given to [`put_route`](Self::put_route) and [`edit`](Self::edit) should start from.
     pub fn defaults(&self) -> Settings {
-        self.leader.defaults.lock().clone()
+        self.defaults.lock().clone()
     }
 
     /// Reads a route to be stored under `id`, which the JSON need not repeat.
@@ -90,11 +95,11 @@ impl Admin {
         self.may_store_routes()?;
         let route = Arc::new(route.checked()?);
         let put = |tx: &mut Transaction<'_>| {
-            if tx.mirror.is_declared(&route.id) {
+            if tx.snapshot.is_declared(&route.id) {
                 return Err(declared(&route.id));
             }
             let others = tx
-                .mirror
+                .snapshot
                 .catalogue
                 .routes
                 .values()
@@ -123,7 +128,7 @@ impl Admin {
             }
             Ok(tx.set_stored(&route.id, Some(route.clone())))
         };
-        self.see_through(self.change(put).await?);
+        self.carry_out_here(self.change(put).await?);
         self.route(&route.id)
     }
 
@@ -131,14 +136,11 @@ impl Admin {
     pub async fn delete_route(&self, id: &RouteId) -> Result<RouteDetail, AdminError> {
         let delete = |tx: &mut Transaction<'_>| {
             // Looked up here and not among the routes served, since a declaration may have come to hide it.
-            let Some(route) = tx
-                .mirror
-                .overrides
-                .stored
-                .get(id)
-                .filter(|route| self.caller.may(Access::Read, route))
-            else {
-                self.require_route(Access::Read, tx.mirror, id)?;
+            let is_unreadable = tx.snapshot.is_unreadable(&Key::Stored(id).to_string());
+            let blank = is_unreadable.then(|| Arc::new(Route::new(id.clone())));
+            let stored = tx.snapshot.overrides.stored.get(id).or(blank.as_ref());
+            let Some(route) = stored.filter(|route| self.caller.may(Access::Read, route)) else {
+                self.require_route(Access::Read, tx.snapshot, id)?;
                 self.may_store_routes()?;
                 return Err(declared(id));
             };
@@ -152,15 +154,15 @@ impl Admin {
             Ok((detail, tx.set_stored(id, None)))
         };
         let (detail, released) = self.change(delete).await?;
-        self.see_through(released);
+        self.carry_out_here(released);
         Ok(detail)
     }
 
     pub(super) fn readable_routes<'a>(
         &'a self,
-        mirror: &'a Mirror,
+        snapshot: &'a Snapshot,
     ) -> impl Iterator<Item = &'a Versions> {
-        mirror
+        snapshot
             .catalogue
             .routes
             .values()
@@ -170,15 +172,15 @@ impl Admin {
     pub(super) fn require_route<'a>(
         &self,
         access: Access,
-        mirror: &'a Mirror,
+        snapshot: &'a Snapshot,
         id: &RouteId,
     ) -> Result<&'a Versions, AdminError> {
-        let route = mirror
+        let route = snapshot
             .catalogue
             .routes
             .get(id)
             .filter(|route| self.caller.may(Access::Read, &route.newest));
-        let route = route.ok_or(NO_SUCH_ROUTE)?;
+        let route = route.ok_or(super::NO_SUCH_ROUTE)?;
         require(self.caller.may(access, &route.newest), "this needs the right to write the route")?;
         Ok(route)
     }

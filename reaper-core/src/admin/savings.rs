@@ -1,15 +1,19 @@
 //! Savings as they are shown: in the reaper's currency, rounded to four decimals.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
-use chrono::Datelike;
+use chrono::{Datelike, NaiveDate};
 use serde::Serialize;
 
-use super::{Access, Admin, AdminError, Audience};
+use super::{Admin, AdminError, rights::Access};
 use crate::{
-    AppId, Currency, Timestamp,
-    leader::Mirror,
-    savings::{self, Figures, hours},
+    leader::Snapshot,
+    model::{AppId, Audience, Currency, EndedSleep, Timestamp, amount, hours, rounded},
+    savings::Figures,
 };
 
 /// What the sleeps saved over every app that the caller can read, running sleeps included.
@@ -108,23 +112,6 @@ pub struct CurrentSleep {
     pub saved: Option<f64>,
 }
 
-/// A sleep that has ended.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
-#[non_exhaustive]
-pub struct EndedSleep {
-    /// When the app was seen stopped.
-    pub from: Timestamp,
-    /// When it was started.
-    pub to: Timestamp,
-    /// Its length, to two decimals.
-    pub hours: f64,
-    /// The price of an hour, if known.
-    pub hourly: Option<f64>,
-    /// What it saved, if its price is known.
-    pub saved: Option<f64>,
-}
-
 /// One day's savings.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
@@ -167,17 +154,7 @@ pub struct MonthlySaving {
     pub saved: f64,
 }
 
-/// Adding zero turns the `-0.0` of an empty sum into `0.0`.
-fn rounded(value: f64, decimals: i32) -> f64 {
-    let scale = 10_f64.powi(decimals);
-    (value * scale).round() / scale + 0.0
-}
-
-pub(super) fn amount(value: f64) -> f64 {
-    rounded(value, 4)
-}
-
-fn month_name(first_day: chrono::NaiveDate) -> String {
+fn month_name(first_day: NaiveDate) -> String {
     format!("{}-{:02}", first_day.year(), first_day.month())
 }
 
@@ -193,32 +170,20 @@ fn days(figures: &Figures) -> Vec<DaySaved> {
         .collect()
 }
 
-impl EndedSleep {
-    pub(crate) fn of(sleep: &savings::EndedSleep, currency: &Currency) -> Self {
-        let length = hours(sleep.to.since(sleep.from));
-        let hourly = sleep.rate.as_ref().and_then(|rate| rate.in_currency(currency));
-        let saved = hourly.map(|hourly| amount(hourly * length));
-        Self {
-            from: sleep.from,
-            to: sleep.to,
-            hours: rounded(length, 2),
-            hourly: hourly.map(amount),
-            saved,
-        }
-    }
-}
-
 impl Admin {
     /// The savings of the whole install.
     pub fn savings(&self) -> Result<Savings, AdminError> {
-        let (mirror, options) = (self.mirror()?, self.options());
+        let snapshot = self.snapshot()?;
+        let options = self.options();
         let mut figures = Figures::new(self.now(), options.timezone);
-        let (mut asleep, mut per_hour, mut apps_with_cost) = (0, 0.0, 0);
+        let mut asleep = 0;
+        let mut per_hour = 0.0;
+        let mut apps_with_cost = 0;
         for (app, stored) in
-            mirror.apps.iter().filter(|(app, _)| self.caller.reads_app(&mirror, app))
+            snapshot.apps.iter().filter(|(app, _)| self.caller.reads_app(&snapshot, app))
         {
             let record = &stored.value;
-            figures.add(mirror.ledgers.get(app), record.sleep.as_ref(), &options.currency);
+            figures.add(snapshot.ledgers.get(app), record.sleep.as_ref(), &options.currency);
             asleep += u64::from(record.sleep.is_some());
             per_hour += record
                 .sleep
@@ -247,10 +212,13 @@ impl Admin {
 
     /// The cost and savings of one app, also after its release.
     pub fn app_savings(&self, id: &AppId) -> Result<AppSavings, AdminError> {
-        let (mirror, options, now) = (self.mirror()?, self.options(), self.now());
-        self.caller.require_past(&mirror, id)?;
-        let (record, ledger, currency) =
-            (mirror.record(id), mirror.ledgers.get(id), &options.currency);
+        let snapshot = self.snapshot()?;
+        let options = self.options();
+        let now = self.now();
+        self.caller.require_past(&snapshot, id)?;
+        let record = snapshot.record(id);
+        let ledger = snapshot.ledgers.get(id);
+        let currency = &options.currency;
         let sleep = record.sleep.as_ref();
         let mut figures = Figures::new(now, options.timezone);
         figures.add(ledger, sleep, currency);
@@ -263,7 +231,12 @@ impl Admin {
             max_flavor: cost.max_flavor.clone(),
             max_instances: cost.max_instances,
             hourly_max: cost.hourly_max.map(amount),
-            refreshed_at: self.cloud_health(&mirror).priced_at.unwrap_or(record.since),
+            refreshed_at: self
+                .leader
+                .cluster
+                .cloud_health(&snapshot)
+                .priced_at
+                .unwrap_or(record.since),
         });
         Ok(AppSavings {
             enabled: options.savings,
@@ -289,24 +262,36 @@ impl Admin {
         })
     }
 
+    /// What each app has saved in all.
+    pub fn saved_by_app(&self) -> Result<BTreeMap<AppId, f64>, AdminError> {
+        let snapshot = self.snapshot()?;
+        let now = self.now();
+        let saved = |app| amount(snapshot.saved(app, now, &self.options().currency));
+        let readable = snapshot.apps.keys().filter(|app| self.caller.reads_app(&snapshot, app));
+        Ok(readable.map(|app| (app.clone(), saved(app))).collect())
+    }
+
     /// Every amount ever saved, by month and then by app.
     pub fn monthly_savings(&self) -> Result<Vec<MonthlySaving>, AdminError> {
-        let (mirror, now, mut rows) = (self.mirror()?, self.now(), Vec::new());
+        let snapshot = self.snapshot()?;
+        let now = self.now();
+        let mut rows = Vec::new();
         for (app, ledger) in
-            mirror.ledgers.iter().filter(|(app, _)| self.caller.reads_app(&mirror, app))
+            snapshot.ledgers.iter().filter(|(app, _)| self.caller.reads_app(&snapshot, app))
         {
-            let (record, mut ledger) = (mirror.record(app), ledger.clone());
+            let record = snapshot.record(app);
+            let mut ledger = ledger.clone();
             if let Some(sleep) = record.sleep.clone() {
                 ledger.add(&sleep.end(now), self.options().timezone);
             }
-            let audience = self.audience(&mirror, app).unwrap_or(ledger.audience);
+            let audience = self.audience(&snapshot, app).unwrap_or(ledger.audience);
             let tenants = distinct(audience.iter().map(|audience| &audience.tenant));
             let teams = distinct(audience.iter().flat_map(|audience| &audience.teams));
             for (currency, book) in ledger.books {
                 rows.extend(book.months.into_iter().map(|(month, saved)| MonthlySaving {
                     month: month_name(month),
                     app_id: app.clone(),
-                    name: record.name.clone(),
+                    name: record.cloud.name.clone(),
                     tenants: tenants.clone(),
                     teams: teams.clone(),
                     currency: currency.clone(),
@@ -318,9 +303,9 @@ impl Admin {
         Ok(rows)
     }
 
-    fn audience(&self, mirror: &Mirror, app: &AppId) -> Option<Vec<Audience>> {
+    fn audience(&self, snapshot: &Snapshot, app: &AppId) -> Option<Vec<Audience>> {
         let readable =
-            mirror.catalogue.governing(app).filter(|route| self.caller.may(Access::Read, route));
+            snapshot.catalogue.governing(app).filter(|route| self.caller.may(Access::Read, route));
         Some(readable.map(|route| Audience::of(route)).collect::<Vec<_>>())
             .filter(|audience| !audience.is_empty())
     }

@@ -9,10 +9,14 @@ use std::{
 use tokio::sync::oneshot;
 
 use super::{
-    admission::{Admission, Kind, Reply, ReplyKind},
-    cell::{Cell, Gate, State, Verdict, Visit, Waiter},
+    admission::{Admission, Reply, ReplyKind},
+    gate::{AppGate, GatePosition, GateState, Visit, WaitOutcome, Waiter},
 };
-use crate::{Route, Settings, Status, Timestamp, Visitor, link::Failure};
+use crate::{
+    model::{Route, Settings, Status, Timestamp, Visitor},
+    ports::link::WakeFailure,
+    traffic::{RequestKind, WhileAsleep},
+};
 
 /// A request's time-out and its app's are taken to fall together if they are this close.
 const TOGETHER: Duration = Duration::from_secs(1);
@@ -20,42 +24,43 @@ const TOGETHER: Duration = Duration::from_secs(1);
 /// A request that waits for its app. Dropping it frees its place; the wake goes on.
 pub struct Hold {
     route: Arc<Route>,
-    cell: Arc<Cell>,
-    kind: Kind,
+    gate: Arc<AppGate>,
+    kind: RequestKind,
     visitor: Option<Visitor>,
     ticket: u64,
     arrived_at: Timestamp,
     deadline: Timestamp,
     ready_delay: Duration,
     /// What it waits for, and until when.
-    verdict: Option<(oneshot::Receiver<Verdict>, Timestamp)>,
+    outcome: Option<(oneshot::Receiver<WaitOutcome>, Timestamp)>,
     is_held: bool,
     has_place: bool,
 }
 
-type Final = Result<Visit, Box<Reply>>;
+type Admitted = Result<Visit, Box<Reply>>;
 
 impl Hold {
     #[cold]
     pub(super) fn begin(
         route: &Arc<Route>,
         settings: &Settings,
-        cell: &Arc<Cell>,
-        kind: Kind,
+        gate: &Arc<AppGate>,
+        kind: RequestKind,
         visitor: Option<Visitor>,
     ) -> Admission {
-        let (shared, arrived_at) = (&cell.shared, cell.shared.clock.now());
+        let shared = &gate.shared;
+        let arrived_at = gate.shared.clock.now();
         let limit = settings.fail_timeout.min(shared.tuning.max_hold.unwrap_or(Duration::MAX));
         let mut hold = Self {
             route: route.clone(),
-            cell: cell.clone(),
+            gate: gate.clone(),
             kind,
             visitor,
             ticket: shared.tickets.fetch_add(1, Relaxed),
             arrived_at,
             deadline: arrived_at + limit,
             ready_delay: settings.ready_delay,
-            verdict: None,
+            outcome: None,
             is_held: false,
             has_place: false,
         };
@@ -68,15 +73,15 @@ impl Hold {
 
     /// Waits until the request may pass, or must be answered.
     pub async fn wait(mut self: Box<Self>) -> Result<Visit, Box<Reply>> {
-        let clock = self.cell.shared.clock.clone();
-        while let Some((verdict, until)) = self.verdict.take() {
-            match clock.within(until.since(clock.now()), verdict).await {
-                Some(Ok(Verdict::Retry(at))) if at > clock.now() => {
+        let clock = self.gate.shared.clock.clone();
+        while let Some((outcome, until)) = self.outcome.take() {
+            match clock.within(until.since(clock.now()), outcome).await {
+                Some(Ok(WaitOutcome::Retry(at))) if at > clock.now() => {
                     clock.sleep(at.since(clock.now())).await
                 }
-                Some(Ok(Verdict::Failed(failure))) => {
+                Some(Ok(WaitOutcome::Failed(failure))) => {
                     let together =
-                        failure == Failure::TimedOut && self.deadline <= clock.now() + TOGETHER;
+                        failure == WakeFailure::TimedOut && self.deadline <= clock.now() + TOGETHER;
                     return self.refuse(if together {
                         ReplyKind::TimedOut
                     } else {
@@ -94,36 +99,41 @@ impl Hold {
     }
 
     /// The table of what each kind of request gets at each gate. `None` is to wait.
-    fn ask(&mut self) -> Option<Final> {
-        let cell = self.cell.clone();
+    fn ask(&mut self) -> Option<Admitted> {
+        let gate = self.gate.clone();
         loop {
-            let now = cell.shared.clock.now();
-            let mut state = cell.lock(now);
+            let now = gate.shared.clock.now();
+            let mut state = gate.lock(now);
             let failed = state.view.failure.is_some();
-            let reply = match (state.gate, self.kind) {
-                (Gate::Undecided { until, at_boot }, kind) if at_boot || kind != Kind::Status => {
+            let reply = match (state.position, self.kind) {
+                (GatePosition::Undecided { until, at_boot }, kind)
+                    if at_boot || kind != RequestKind::Status =>
+                {
                     return self.enqueue(&mut state, until);
                 }
-                (_, Kind::Status) => ReplyKind::Status,
-                (_, Kind::Poll) if failed => ReplyKind::NotReady,
-                (Gate::Open, Kind::Poll | Kind::Monitoring) => return Some(Ok(Visit::UNCOUNTED)),
-                (Gate::Open, Kind::Traffic(_)) => {
+                (_, RequestKind::Status) => ReplyKind::Status,
+                (_, RequestKind::Poll) if failed => ReplyKind::NotReady,
+                (GatePosition::Open, RequestKind::Poll | RequestKind::Monitoring) => {
+                    return Some(Ok(Visit::UNCOUNTED));
+                }
+                (GatePosition::Open, RequestKind::Traffic(_)) => {
                     drop(state);
-                    match cell.enter(|| self.visitor.clone()) {
+                    match gate.enter(|| self.visitor.clone()) {
                         Some(visit) => return Some(Ok(visit)),
                         None => continue,
                     }
                 }
-                (_, Kind::Monitoring) => ReplyKind::Monitoring,
+                (_, RequestKind::Monitoring) => ReplyKind::Monitoring,
                 (_, kind) => {
-                    cell.want(&mut state, || self.visitor.clone());
+                    gate.request_wake(&mut state, || self.visitor.clone());
                     match kind {
-                        Kind::Traffic(Some(reply)) => reply,
-                        Kind::Traffic(None) if failed => ReplyKind::Failed,
-                        Kind::Traffic(None) if self.take_place(&mut state) => {
+                        RequestKind::Traffic(WhileAsleep::Page) => ReplyKind::Page,
+                        RequestKind::Traffic(WhileAsleep::Unavailable) => ReplyKind::Unavailable,
+                        RequestKind::Traffic(WhileAsleep::Hold) if failed => ReplyKind::Failed,
+                        RequestKind::Traffic(WhileAsleep::Hold) if self.take_place(&mut state) => {
                             return self.enqueue(&mut state, self.deadline);
                         }
-                        Kind::Traffic(None) => ReplyKind::Unavailable,
+                        RequestKind::Traffic(WhileAsleep::Hold) => ReplyKind::Unavailable,
                         _ => ReplyKind::NotReady,
                     }
                 }
@@ -132,10 +142,10 @@ impl Hold {
         }
     }
 
-    fn take_place(&mut self, state: &mut State) -> bool {
-        let shared = &self.cell.shared;
-        let (per_app, per_node) =
-            (shared.tuning.max_held, shared.tuning.max_held.saturating_mul(10));
+    fn take_place(&mut self, state: &mut GateState) -> bool {
+        let shared = &self.gate.shared;
+        let per_app = shared.tuning.max_held;
+        let per_node = shared.tuning.max_held.saturating_mul(10);
         let take = |places: usize| (places < per_node).then_some(places + 1);
         if !self.has_place
             && state.places < per_app
@@ -148,26 +158,28 @@ impl Hold {
         self.has_place && !shared.draining.load(Relaxed)
     }
 
-    fn enqueue(&mut self, state: &mut State, until: Timestamp) -> Option<Final> {
-        if matches!(self.kind, Kind::Traffic(_)) && !std::mem::replace(&mut self.is_held, true) {
+    fn enqueue(&mut self, state: &mut GateState, until: Timestamp) -> Option<Admitted> {
+        if matches!(self.kind, RequestKind::Traffic(_))
+            && !std::mem::replace(&mut self.is_held, true)
+        {
             state.held += 1;
-            if matches!(state.gate, Gate::Undecided { .. }) {
+            if matches!(state.position, GatePosition::Undecided { .. }) {
                 // In time, this calls the stop off.
-                self.cell.shared.report_now.notify_one();
+                self.gate.shared.report_now.notify_one();
             }
         }
-        let (verdict, receiver) = oneshot::channel();
-        state.waiters.insert(self.ticket, Waiter { ready_delay: self.ready_delay, verdict });
-        self.verdict = Some((receiver, until));
+        let (outcome, receiver) = oneshot::channel();
+        state.waiters.insert(self.ticket, Waiter { ready_delay: self.ready_delay, outcome });
+        self.outcome = Some((receiver, until));
         None
     }
 
-    fn refuse(&self, kind: ReplyKind) -> Final {
-        let now = self.cell.shared.clock.now();
-        Err(self.reply(kind, &self.cell.lock(now), now))
+    fn refuse(&self, kind: ReplyKind) -> Admitted {
+        let now = self.gate.shared.clock.now();
+        Err(self.reply(kind, &self.gate.lock(now), now))
     }
 
-    fn reply(&self, kind: ReplyKind, state: &State, now: Timestamp) -> Box<Reply> {
+    fn reply(&self, kind: ReplyKind, state: &GateState, now: Timestamp) -> Box<Reply> {
         let refusal = match kind {
             ReplyKind::Page => Some("page"),
             ReplyKind::Unavailable => Some("unavailable"),
@@ -189,7 +201,7 @@ impl Hold {
             kind,
             status,
             route: self.route.clone(),
-            app: self.cell.app.clone(),
+            app: self.gate.app.clone(),
             app_name: view.name.clone(),
             held: now.since(self.arrived_at),
             booting_for: if status == Status::WaitingForUp {
@@ -204,12 +216,12 @@ impl Hold {
 
 impl Drop for Hold {
     fn drop(&mut self) {
-        let mut state = self.cell.lock(self.cell.shared.clock.now());
+        let mut state = self.gate.lock(self.gate.shared.clock.now());
         state.waiters.remove(&self.ticket);
         state.held -= u64::from(self.is_held);
         if self.has_place {
             state.places -= 1;
-            self.cell.shared.places.fetch_sub(1, Relaxed);
+            self.gate.shared.places.fetch_sub(1, Relaxed);
             metrics::gauge!("reaper_held_requests").decrement(1);
         }
     }
@@ -217,6 +229,6 @@ impl Drop for Hold {
 
 impl fmt::Debug for Hold {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Hold").field("app", &self.cell.app).finish_non_exhaustive()
+        f.debug_struct("Hold").field("app", &self.gate.app).finish_non_exhaustive()
     }
 }

@@ -1,12 +1,13 @@
 //! The request side. Leaders and workers run the same code, and differ only in their link.
 
 mod admission;
-mod bystanders;
-mod cell;
+mod gate;
 mod hold;
 mod stripe;
 mod sync;
 mod table;
+mod unmanaged;
+pub mod waiting_page;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -23,21 +24,23 @@ use tokio::sync::Notify;
 
 use self::{
     admission::Counter,
-    bystanders::Bystanders,
-    cell::{Cell, Gate},
+    gate::{AppGate, GatePosition},
+    unmanaged::UnmanagedRequests,
 };
 pub use self::{
     admission::{Admission, LiveRoute, Reply, ReplyKind},
-    cell::Visit,
+    gate::Visit,
     hold::Hold,
     table::{RouteReader, RouteTable},
 };
 use crate::{
-    AppId, Clock, Invalid, NodeId, Route, Timestamp, Tuning,
-    link::{Update, View},
-    overrides::Overrides,
-    signal::Signal,
-    store::Revision,
+    model::{AppId, Invalid, NodeId, Overrides, Route, Timestamp, Tuning},
+    ports::{
+        Clock,
+        link::{GateView, Update},
+        store::Revision,
+    },
+    sync::Signal,
 };
 
 /// How long a node that boots holds requests while it asks which apps are asleep.
@@ -47,17 +50,17 @@ pub(crate) struct Node {
     pub id: NodeId,
     pub is_leader: bool,
     pub dry_run: bool,
-    shared: Arc<Shared>,
+    shared: Arc<NodeShared>,
     table: Arc<ArcSwap<RouteTable>>,
     table_version: Signal<u64>,
-    state: Mutex<State>,
+    state: Mutex<Routing>,
     /// How far the gates have been set; `None` until the node has heard from a leader or given up.
     pub seen: Signal<Option<Revision>>,
     pub leaving: Signal<bool>,
 }
 
-/// What the cells of a node have in common.
-struct Shared {
+/// What the gates of a node have in common.
+struct NodeShared {
     clock: Arc<dyn Clock>,
     tuning: Tuning,
     tickets: AtomicU64,
@@ -66,38 +69,41 @@ struct Shared {
     report_now: Notify,
 }
 
-struct State {
+struct Routing {
     declared: Vec<Arc<Route>>,
     /// How many times the host has declared routes that differ.
     declarations: u64,
     overrides: Arc<Overrides>,
     /// One for each app that any node manages, so that a new route finds its gate already set.
-    cells: BTreeMap<AppId, Arc<Cell>>,
+    gates: BTreeMap<AppId, Arc<AppGate>>,
     /// The gate of an app that the leaders have not named.
-    default_gate: Gate,
+    default_position: GatePosition,
     shortest_grace: Duration,
 }
 
-impl State {
-    fn cell(&mut self, app: AppId, shared: &Arc<Shared>) -> &Arc<Cell> {
-        let gate = self.default_gate;
-        self.cells
+impl Routing {
+    fn gate(&mut self, app: AppId, shared: &Arc<NodeShared>) -> &Arc<AppGate> {
+        let position = self.default_position;
+        self.gates
             .entry(app)
-            .or_insert_with_key(|app| Arc::new(Cell::new(app.clone(), shared.clone(), gate)))
+            .or_insert_with_key(|app| Arc::new(AppGate::new(app.clone(), shared.clone(), position)))
     }
 }
 
 impl Node {
     pub fn new(id: NodeId, clock: Arc<dyn Clock>, tuning: Tuning) -> Self {
-        let state = State {
+        let state = Routing {
             declared: Vec::new(),
             declarations: 0,
             overrides: Arc::default(),
-            cells: BTreeMap::new(),
-            default_gate: Gate::Undecided { until: clock.now() + BOOT_PATIENCE, at_boot: true },
+            gates: BTreeMap::new(),
+            default_position: GatePosition::Undecided {
+                until: clock.now() + BOOT_PATIENCE,
+                at_boot: true,
+            },
             shortest_grace: Duration::MAX,
         };
-        let shared = Shared {
+        let shared = NodeShared {
             clock,
             tuning,
             tickets: AtomicU64::new(0),
@@ -139,7 +145,9 @@ impl Node {
     pub fn declare(&self, routes: impl IntoIterator<Item = Route>) -> Vec<Invalid> {
         let before = self.state.lock().declared.clone();
         let running: BTreeMap<_, _> = before.iter().map(|route| (&route.id, route)).collect();
-        let (mut declared, mut refused, mut ids) = (Vec::new(), Vec::new(), BTreeSet::new());
+        let mut declared = Vec::new();
+        let mut refused = Vec::new();
+        let mut ids = BTreeSet::new();
         for route in routes {
             let running = running.get(&route.id).copied().cloned();
             if !ids.insert(route.id.clone()) {
@@ -163,24 +171,25 @@ impl Node {
         refused
     }
 
-    fn rebuild_table(&self, state: &mut State) {
-        let (before, served) = (self.table(), state.overrides.apply(&state.declared));
+    fn rebuild_table(&self, state: &mut Routing) {
+        let before = self.table();
+        let served = state.overrides.apply(&state.declared);
         let mut table =
             RouteTable { version: self.table_version.get() + 1, ..RouteTable::default() };
         table.routes.reserve(served.len());
         state.shortest_grace = Duration::MAX;
         for (route, _) in served {
-            let bystanders = before.routes.get(&route.id).and_then(|old| old.bystanders()).cloned();
+            let unmanaged = before.routes.get(&route.id).and_then(|old| old.unmanaged()).cloned();
             let counter = match route.managed_app() {
                 Some((app, settings)) => {
                     state.shortest_grace = state.shortest_grace.min(settings.grace_period);
-                    let cell = state.cell(app, &self.shared).clone();
-                    if let Some(bystanders) = bystanders {
-                        cell.adopt(bystanders);
+                    let gate = state.gate(app, &self.shared).clone();
+                    if let Some(unmanaged) = unmanaged {
+                        gate.adopt(unmanaged);
                     }
-                    Counter::App(cell)
+                    Counter::App(gate)
                 }
-                None => Counter::LeftAlone(bystanders.unwrap_or_else(Bystanders::new)),
+                None => Counter::LeftAlone(unmanaged.unwrap_or_else(UnmanagedRequests::new)),
             };
             table.routes.insert(route.id.clone(), Arc::new(LiveRoute { route, counter }));
         }
@@ -200,20 +209,23 @@ impl Node {
         }
         if update.overrides.is_some() {
             let named: BTreeSet<_> = update.apps.iter().map(|(app, _)| app).collect();
-            state.default_gate = Gate::Open;
-            state.cells.retain(|app, cell| {
+            state.default_position = GatePosition::Open;
+            state.gates.retain(|app, gate| {
                 named.contains(app) || {
-                    cell.apply(View::default(), now);
-                    Arc::strong_count(cell) > 1 || !cell.is_spent(now)
+                    gate.apply(GateView::default(), now);
+                    Arc::strong_count(gate) > 1 || !gate.has_nothing_to_report(now)
                 }
             });
         }
         let mut must_answer = false;
         for (app, view) in update.apps {
             must_answer |= view.closing.is_some();
-            let view =
-                View { since: local(view.since), deployed_at: view.deployed_at.map(local), ..view };
-            state.cell(app, &self.shared).apply(view, now);
+            let view = GateView {
+                since: local(view.since),
+                deployed_at: view.deployed_at.map(local),
+                ..view
+            };
+            state.gate(app, &self.shared).apply(view, now);
         }
         if let Some(overrides) = update.overrides.filter(|overrides| *overrides != state.overrides)
         {
@@ -228,10 +240,11 @@ impl Node {
 
     /// With no leader in reach at boot, every app is taken to be awake.
     fn give_up_waiting(&self) {
-        let (mut state, now) = (self.state.lock(), self.clock().now());
+        let mut state = self.state.lock();
+        let now = self.clock().now();
         if self.seen.get().is_none() {
-            state.default_gate = Gate::Open;
-            state.cells.values().for_each(|cell| cell.apply(View::default(), now));
+            state.default_position = GatePosition::Open;
+            state.gates.values().for_each(|gate| gate.apply(GateView::default(), now));
             self.seen.set(Some(Revision::NONE));
         }
     }
@@ -240,6 +253,6 @@ impl Node {
     pub fn drain(&self) {
         self.shared.draining.store(true, Relaxed);
         let now = self.clock().now();
-        self.state.lock().cells.values().for_each(|cell| cell.lock(now).dismiss_waiters(now));
+        self.state.lock().gates.values().for_each(|gate| gate.lock(now).dismiss_waiters(now));
     }
 }

@@ -9,8 +9,8 @@ use super::AtomicU64;
 
 const CLOSED: u64 = 1;
 /// The next request is to say who it is.
-const CURIOUS: u64 = 1 << 1;
-const DOUBTED: u64 = 1 << 2;
+const WANTS_VISITOR: u64 = 1 << 1;
+const NEEDS_RECHECK: u64 = 1 << 2;
 const ONE_OPEN: u64 = 1 << 3;
 /// At the top, so that it wraps without touching the rest.
 const ONE_FINISHED: u64 = 1 << 32;
@@ -21,7 +21,7 @@ const ONE_FINISHED: u64 = 1 << 32;
 pub struct Stripe(AtomicU64);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Entry {
+pub enum Passage {
     Admitted,
     /// Admitted, and asked who it is.
     Asked,
@@ -33,24 +33,24 @@ pub struct Tally {
     pub open: u32,
     /// It wraps; only a difference means anything.
     pub finished: u32,
-    pub doubted: bool,
+    pub needs_recheck: bool,
 }
 
 impl Stripe {
     pub fn new(closed: bool) -> Self {
-        Self(AtomicU64::new(CURIOUS | u64::from(closed)))
+        Self(AtomicU64::new(WANTS_VISITOR | u64::from(closed)))
     }
 
     /// Counts a request as open, whatever the answer: each call needs one `leave`.
     #[inline]
-    pub fn enter(&self) -> Entry {
-        match self.0.fetch_add(ONE_OPEN, AcqRel) & (CLOSED | CURIOUS) {
-            0 => Entry::Admitted,
-            CURIOUS => {
-                self.0.fetch_and(!CURIOUS, AcqRel);
-                Entry::Asked
+    pub fn enter(&self) -> Passage {
+        match self.0.fetch_add(ONE_OPEN, AcqRel) & (CLOSED | WANTS_VISITOR) {
+            0 => Passage::Admitted,
+            WANTS_VISITOR => {
+                self.0.fetch_and(!WANTS_VISITOR, AcqRel);
+                Passage::Asked
             }
-            _ => Entry::Closed,
+            _ => Passage::Closed,
         }
     }
 
@@ -72,19 +72,19 @@ impl Stripe {
     }
 
     pub fn ask_next(&self) {
-        self.0.fetch_or(CURIOUS, AcqRel);
+        self.0.fetch_or(WANTS_VISITOR, AcqRel);
     }
 
-    pub fn doubt(&self) {
-        self.0.fetch_or(DOUBTED, AcqRel);
+    pub fn ask_for_recheck(&self) {
+        self.0.fetch_or(NEEDS_RECHECK, AcqRel);
     }
 
     pub fn tally(&self) -> Tally {
-        let word = self.0.fetch_and(!DOUBTED, AcqRel);
+        let word = self.0.fetch_and(!NEEDS_RECHECK, AcqRel);
         Tally {
             open: (word % ONE_FINISHED / ONE_OPEN) as u32,
             finished: (word / ONE_FINISHED) as u32,
-            doubted: word & DOUBTED != 0,
+            needs_recheck: word & NEEDS_RECHECK != 0,
         }
     }
 }

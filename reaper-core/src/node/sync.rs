@@ -2,20 +2,20 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use super::{BOOT_PATIENCE, Node, cell::Gate};
+use super::{BOOT_PATIENCE, Node, gate::GatePosition};
 use crate::{
-    AppId, Timestamp, Visitor,
-    link::{Access, Link, LinkError, Load, Presence, Report},
-    route::Declaration,
-    signal::Signal,
-    store::Revision,
-    time::millis,
+    model::{AppId, Declaration, Timestamp, Visitor, millis},
+    ports::{
+        link::{LastRequest, Link, LinkError, Load, NodeState, Report},
+        store::Revision,
+    },
+    sync::Signal,
 };
 
 const LINK_TIMEOUT: Duration = Duration::from_secs(30);
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
 /// How often traffic is given its time.
-const STAMP_INTERVAL: Duration = Duration::from_secs(1);
+const DATING_INTERVAL: Duration = Duration::from_secs(1);
 
 /// What the leaders have yet to acknowledge.
 #[derive(Default)]
@@ -61,7 +61,8 @@ impl Node {
     }
 
     async fn keep_reporting(&self, link: &dyn Link, registered: &Signal<bool>) {
-        let (mut outbox, mut cut_off) = (Outbox::default(), false);
+        let mut outbox = Outbox::default();
+        let mut cut_off = false;
         loop {
             let goodbye = self.leaving.get();
             let result = self.report(link, &mut outbox, goodbye).await;
@@ -91,12 +92,12 @@ impl Node {
         // Often enough that a busy app never looks idle, nor a live node dead.
         let useful = (self.state.lock().shortest_grace / 2).min(tuning.node_timeout / 3);
         let mut left = tuning.report_interval.min(useful);
-        let stamping = async {
-            while left > STAMP_INTERVAL {
-                self.clock().sleep(STAMP_INTERVAL).await;
-                left -= STAMP_INTERVAL;
+        let dating = async {
+            while left > DATING_INTERVAL {
+                self.clock().sleep(DATING_INTERVAL).await;
+                left -= DATING_INTERVAL;
                 let now = self.clock().now();
-                self.state.lock().cells.values().for_each(|cell| _ = cell.stamp(now));
+                self.state.lock().gates.values().for_each(|gate| _ = gate.date_traffic(now));
             }
             self.clock().sleep(left).await;
         };
@@ -104,7 +105,7 @@ impl Node {
             biased;
             () = self.shared.report_now.notified() => {}
             _ = self.leaving.wait_for(|leaving| leaving) => {}
-            () = stamping => {}
+            () = dating => {}
         }
     }
 
@@ -130,9 +131,10 @@ impl Node {
     }
 
     fn compose(&self, outbox: &mut Outbox, goodbye: bool) -> (Report, u64) {
-        let (state, now) = (self.state.lock(), self.clock().now());
+        let state = self.state.lock();
+        let now = self.clock().now();
         outbox.sequence += 1;
-        let mut presence = Presence {
+        let mut node_state = NodeState {
             sequence: outbox.sequence,
             is_leader: self.is_leader,
             dry_run: self.dry_run,
@@ -140,38 +142,38 @@ impl Node {
             seen: self.seen.get().unwrap_or(Revision::NONE),
             load: BTreeMap::new(),
         };
-        let mut doubts = Vec::new();
-        for (app, cell) in &state.cells {
-            let collected = cell.collect(now);
+        let mut rechecks = Vec::new();
+        for (app, gate) in &state.gates {
+            let collected = gate.collect(now);
             if collected.load != Load::default() {
-                presence.load.insert(app.clone(), collected.load);
+                node_state.load.insert(app.clone(), collected.load);
             }
             outbox.accesses.extend(collected.access.map(|access| (app.clone(), access)));
-            if let Some(visitor) = collected.wanted {
+            if let Some(visitor) = collected.unreported_wake {
                 outbox.wakes.entry(app.clone()).or_insert(visitor);
             }
-            doubts.extend(collected.doubted.then(|| app.clone()));
+            rechecks.extend(collected.needs_recheck.then(|| app.clone()));
         }
         outbox.wakes.retain(|app, _| {
-            state.cells.get(app).is_some_and(|cell| cell.lock(now).gate == Gate::Asleep)
+            state.gates.get(app).is_some_and(|gate| gate.lock(now).position == GatePosition::Asleep)
         });
-        let access = |(at, visitor): &(Timestamp, Option<Visitor>)| Access {
+        let access = |(at, visitor): &(Timestamp, Option<Visitor>)| LastRequest {
             age_ms: millis(now.since(*at)),
             visitor: visitor.clone(),
         };
         let report = Report {
             node: self.id.clone(),
-            presence,
+            node_state,
             last_stored: outbox.last_stored,
             routes: (outbox.registered != Some(state.declarations))
-                .then(|| Declaration(state.declared.clone())),
+                .then(|| Declaration::of(state.declared.clone())),
             accesses: outbox
                 .accesses
                 .iter()
                 .map(|(app, seen)| (app.clone(), access(seen)))
                 .collect(),
             wakes: outbox.wakes.clone(),
-            doubts,
+            rechecks,
             goodbye,
         };
         (report, state.declarations)

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use arc_swap::{ArcSwap, Cache};
 use foldhash::HashMap;
 
-use super::LiveRoute;
-use crate::RouteId;
+use super::admission::LiveRoute;
+use crate::model::RouteId;
 
 /// The routes that a node serves at one moment: declared, edited and stored.
 #[derive(Debug, Default)]

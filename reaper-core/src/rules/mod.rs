@@ -2,30 +2,39 @@
 //!
 //! It reads no clock and awaits nothing. It says what to store, what to send once that is
 //! stored, what it needs to know, and when to call it again. Calling it early is harmless.
+//!
+//! Each [`Phase`] has a file of its own. Before that runs, `observation` and `commands` take in
+//! what the cloud has said. `orders` has the few changes that requests and admins make directly.
 
+mod commands;
 mod decision;
-mod facts;
+mod down;
+mod failed;
+mod idle;
+mod inputs;
+mod observation;
+mod orders;
 mod outage;
-mod reading;
 mod release;
-mod stop;
-mod unsettled;
-mod wake;
+mod starting;
+mod stopping;
+mod unknown;
+mod up;
 
 use std::time::Duration;
 
-use self::reading::{Fate, Sight};
-pub use self::stop::StaysUp;
+use self::{commands::StopResult, decision::FollowUp, observation::CloudObservation};
 pub(crate) use self::{
-    decision::{Decision, Depth, Entry, Read, Urgency},
-    facts::{Brake, Demand, Facts, News, Outcome, Profiled, Reading, Usage},
-    stop::{Outlook, SEND_WINDOW},
-    wake::cause,
+    decision::{Decision, ReadDepth, ReadRequest, Urgency},
+    idle::IdleRule,
+    inputs::{
+        Activity, AppDetails, CloudReading, CommandResult, NewInputs, Situation, Swept, Usage,
+    },
+    up::SEND_WINDOW,
 };
 use crate::{
-    AppId, Status,
-    cloud::{Answer, Condition},
-    record::AppRecord,
+    model::{AppId, AppRecord, Awaited, Cause, Phase, Status, Timestamp},
+    ports::cloud::{Answer, Condition},
 };
 
 /// How often a command's deployment is read.
@@ -35,126 +44,144 @@ const FOLLOW_INTERVAL: Duration = Duration::from_secs(2);
 const FRESH_ENOUGH: Duration = Duration::from_secs(10);
 
 /// What to do about one app, given what is known.
-pub(crate) fn decide(app: &AppId, record: &AppRecord, facts: &Facts<'_>, news: &News) -> Decision {
-    let mut look =
-        Look { out: Decision::new(app, record, facts.now), facts, news, sight: None, fate: None };
-    if !look.take_charge() {
-        return look.out;
+pub(crate) fn decide(
+    app: &AppId,
+    record: &AppRecord,
+    situation: &Situation<'_>,
+    inputs: &NewInputs,
+) -> Decision {
+    let mut evaluation = Evaluation {
+        decision: Decision::unchanged(app, record, situation.now),
+        situation,
+        inputs,
+        observation: None,
+        stop_result: None,
+    };
+    evaluation.update_management();
+    if evaluation.record().is_managed() {
+        evaluation.take_in_sweep();
+        evaluation.take_in_command_result();
+        evaluation.take_in_reading();
+        evaluation.run_phases();
+        evaluation.conclude();
     }
-    look.note_sweep();
-    look.note_outcome();
-    look.note_reading();
-    // One reading can carry an app through several states: stopped, needed, started.
-    for _ in Status::ALL {
-        let status = look.out.record.status;
-        (look.out.read, look.out.probe, look.out.next) = (None, false, None);
-        match status {
-            Status::WaitingForInit => look.waiting_for_init(),
-            Status::Up => look.up(),
-            Status::WaitingForShutdown => look.waiting_for_shutdown(),
-            Status::Down => look.down(),
-            Status::WaitingForUp => look.waiting_for_up(),
-            Status::Error => look.error(),
-        }
-        if look.out.record.status == status {
-            break;
-        }
-    }
-    look.conclude();
-    look.out
+    evaluation.decision
 }
 
-/// One look at one app: the decision in the making, and what it rests on.
-struct Look<'a> {
-    out: Decision,
-    facts: &'a Facts<'a>,
-    news: &'a News,
-    /// What a reading has just shown, unless it is out of date.
-    sight: Option<Sight<'a>>,
-    /// What has just become of a stop.
-    fate: Option<Fate>,
+/// One call of [`decide`]: the decision in the making, and what it rests on.
+struct Evaluation<'a> {
+    decision: Decision,
+    situation: &'a Situation<'a>,
+    inputs: &'a NewInputs,
+    /// What the reading in `inputs` shows. `None` if there is no reading, or it is out of date.
+    observation: Option<CloudObservation<'a>>,
+    /// How the pending stop has just turned out.
+    stop_result: Option<StopResult>,
 }
 
-impl Look<'_> {
+impl Evaluation<'_> {
+    fn record(&self) -> &AppRecord {
+        &self.decision.record
+    }
+
+    /// One reading can carry an app through several phases: stopped, needed, started.
+    fn run_phases(&mut self) {
+        for _ in Status::ALL {
+            let transitions = self.decision.history.len();
+            // Only the phase in which the app stays says what is needed next.
+            self.decision.follow_up = FollowUp::default();
+            match self.record().phase {
+                Phase::Unknown { presumed_asleep } => self.while_unknown(presumed_asleep),
+                Phase::Missing => {}
+                Phase::Up(running) => self.while_up(running),
+                Phase::Stopping => self.while_stopping(),
+                Phase::Down => self.while_down(),
+                Phase::Starting(startup) => self.while_starting(startup),
+                Phase::Failed { timed_out } => self.while_failed(timed_out),
+            }
+            if self.decision.history.len() == transitions {
+                break;
+            }
+        }
+    }
+
     fn conclude(&mut self) {
         self.price_sleep();
-        if self.news.reap.is_some()
-            && self.out.reaped.is_none()
-            && self.out.record.status != Status::Up
-        {
-            self.out.reaped = Some(Err(format!("the app is {}, not Up", self.out.record.status)));
-        }
-        let is_settled = matches!(
-            self.news.reading,
-            Some(Reading::Missing | Reading::Found { app: Some(_), .. })
-        );
-        self.out.doubt = !is_settled && (self.news.doubt || self.sweep_disagrees());
-        if self.out.doubt {
-            self.read(
-                Depth::Full,
-                self.out.read.map_or(FOLLOW_INTERVAL, |read| read.every.min(FOLLOW_INTERVAL)),
+        self.refuse_stop_by_hand_unless_up();
+        let was_read_in_full = self.inputs.reading.as_ref().is_some_and(CloudReading::is_full);
+        if !was_read_in_full && (self.inputs.needs_recheck || self.sweep_disagrees()) {
+            self.decision.follow_up.needs_recheck = true;
+            let asked_every = self.decision.follow_up.read.map(|read| read.every);
+            self.ask_for_reading(
+                ReadDepth::Full,
+                asked_every.unwrap_or(Duration::MAX).min(FOLLOW_INTERVAL),
             );
         }
         self.forget_if_released();
     }
 
-    /// The cloud's state lags, so a sweep only prompts a closer look.
+    /// A sweep lags, so it changes no phase. It only has the app read again.
     fn sweep_disagrees(&self) -> bool {
-        let record = &self.out.record;
-        let Some(listed) = &self.news.listed else { return false };
-        let Some(listing) = listed else { return !record.missing };
-        match (record.status, &listing.condition) {
-            (Status::Error, condition) => *condition == Condition::Running,
-            (Status::WaitingForInit, _) | (_, Condition::Barred(_)) => true,
-            (Status::Up, condition) => *condition != Condition::Running,
-            (Status::Down, condition) => *condition != Condition::Stopped,
-            (Status::WaitingForUp | Status::WaitingForShutdown, _) => false,
+        let condition = match &self.inputs.swept {
+            None => return false,
+            Some(Swept::NotListed) => return !self.record().is_missing(),
+            Some(Swept::Listed(listing)) => &listing.condition,
+        };
+        match self.record().phase {
+            Phase::Failed { .. } => *condition == Condition::Running,
+            Phase::Unknown { .. } | Phase::Missing => true,
+            Phase::Up(_) => *condition != Condition::Running,
+            Phase::Down => *condition != Condition::Stopped,
+            Phase::Starting(_) | Phase::Stopping => matches!(condition, Condition::Barred(_)),
         }
     }
 
-    /// What a probe has just got, unless the app has changed state since.
-    fn answer(&self) -> Option<Answer> {
-        self.news.answer.filter(|_| self.out.history.is_empty())
+    fn has_changed_phase(&self) -> bool {
+        !self.decision.history.is_empty()
     }
 
-    /// Asks for a reading, at most once in `every` while nothing changes.
-    fn read(&mut self, depth: Depth, every: Duration) {
-        let record = &self.out.record;
-        let awaited = record.wake.is_some() || self.news.reap.is_some();
-        let to_start = record.status == Status::WaitingForUp
-            && record.intent.is_none()
-            && record.boot.is_none();
-        let urgency = match (awaited, to_start) {
-            (true, true) => Urgency::AwaitedStart,
-            (true, false) => Urgency::Awaited,
-            (false, true) => Urgency::Start,
-            (false, false) if record.status.is_asleep() && record.status != Status::Down => {
-                Urgency::Follow
-            }
-            (false, false) => Urgency::Routine,
-        };
+    /// What a probe has just got, unless the app has changed phase since.
+    fn probe_answer(&self) -> Option<Answer> {
+        self.inputs.probe_answer.filter(|_| !self.has_changed_phase())
+    }
+
+    /// Asks for a reading: at once, and then once in `every` while nothing changes.
+    fn ask_for_reading(&mut self, depth: ReadDepth, every: Duration) {
         // While a command is on its way, a reading could not show it yet.
-        self.out.read = (!self.facts.sending).then_some(Read { depth, urgency, every });
+        if !self.situation.is_sending {
+            self.decision.follow_up.read =
+                Some(ReadRequest { depth, urgency: self.urgency(), every });
+        }
     }
 
-    /// Goes to `Error` if the current wait has lasted too long. It takes a last look first: the
-    /// time may have passed in a queue, or while no leader ran.
-    fn time_out(&mut self, what: &str) {
-        let (record, limit) = (&self.out.record, self.facts.policy.fail_timeout);
-        if !self.out.has_come(record.tried_at.unwrap_or(record.since) + limit) {
+    fn urgency(&self) -> Urgency {
+        let record = self.record();
+        let is_awaited = record.wake.is_some() || self.inputs.stop_by_hand.is_some();
+        let precedes_start = record.status() == Status::WaitingForUp
+            && record.pending.is_none()
+            && record.phase.boot().is_none();
+        match record.phase {
+            _ if is_awaited && precedes_start => Urgency::AwaitedStart,
+            _ if is_awaited => Urgency::Awaited,
+            _ if precedes_start => Urgency::Start,
+            Phase::Starting(_) | Phase::Stopping => Urgency::Follow,
+            _ => Urgency::Routine,
+        }
+    }
+
+    /// Fails if the wait that began at `began` has lasted too long. It takes one last reading
+    /// first: the time may have passed in a queue, or while no leader ran.
+    fn fail_if_late(&mut self, what: Awaited, began: Timestamp) {
+        let limit = self.situation.policy.fail_timeout;
+        if !self.decision.wait_until(began + limit) {
             return;
         }
-        if let Some(read) = self
-            .out
-            .read
-            .as_mut()
-            .filter(|_| self.news.reading.is_none() && !self.facts.read_failed)
-        {
-            read.every = Duration::ZERO;
-        } else {
-            let limit = humantime::format_duration(limit);
-            self.out.enter(Status::Error, format!("the app did not {what} within {limit}"));
-            self.out.record.timed_out = true;
+        let has_tried_to_read = self.inputs.reading.is_some() || self.situation.last_read_failed;
+        match &mut self.decision.follow_up.read {
+            Some(read) if !has_tried_to_read => read.every = Duration::ZERO,
+            _ => self
+                .decision
+                .enter(Phase::Failed { timed_out: true }, Cause::TimedOut { what, limit }),
         }
     }
 }

@@ -1,59 +1,67 @@
 //! When the cloud cannot be read for long, the app itself is asked whether it runs. Requests
 //! would otherwise be kept from a healthy app for as long as the outage lasts.
 
-use super::Look;
+use super::{Evaluation, FRESH_ENOUGH, decision::ReadDepth, inputs::Situation};
 use crate::{
-    Status, Timestamp,
-    cloud::{Action, Answer},
+    model::{Action, Cause, Closing, Phase, Running, Timestamp},
+    ports::cloud::Answer,
 };
 
-impl Look<'_> {
-    /// Gives up a stop that the app has outlived, and says whether it did.
-    pub(super) fn outlives_stop(&mut self) -> bool {
-        let Some(stop) = self.out.record.pending(Action::Stop) else {
-            return false;
-        };
+impl Evaluation<'_> {
+    /// Gives up a pending stop that the app has outlived, and says whether it did.
+    pub(super) fn give_up_stop_if_app_answers(&mut self) -> bool {
+        let Some(stop) = self.record().pending(Action::Stop) else { return false };
         // One that the cloud has accepted may only be queued.
         let patience = if stop.accepted {
-            self.facts.policy.fail_timeout
+            self.situation.policy.fail_timeout
         } else {
-            self.facts.options.tuning.resend_after
+            self.situation.options.tuning.resend_after
         };
-        let runs = self.answers_after(stop.awaited_since() + patience, Answer::Other);
-        self.out.record.intent.take_if(|_| runs).is_some()
-    }
-
-    /// Goes `Up` if the app answers though its start cannot be followed, and says whether it did.
-    pub(super) fn comes_up_unseen(&mut self) -> bool {
-        let by_path = self.facts.policy.has_ready_path();
-        // With no start under way, only the instance from before its stop could answer by mistake.
-        let record = &self.out.record;
-        let down_at =
-            record.last_down_at.filter(|_| record.intent.is_none() && record.boot.is_none());
-        let overdue = down_at.unwrap_or(record.since) + self.facts.options.tuning.resend_after;
-        let runs =
-            self.answers_after(overdue, if by_path { Answer::Success } else { Answer::Other });
+        let runs = self.answers_in_outage(stop.awaited_since() + patience, Answer::Other);
         if runs {
-            // The next reading shows the start, and ends the sleep at its date.
-            (self.out.record.deploying, self.out.record.owes_start) = (true, false);
-            self.out.enter(Status::Up, "the app answers, while the cloud cannot be read");
-            self.out.record.deployed_at = (!by_path).then_some(self.facts.now);
+            self.decision.record.pending = None;
         }
         runs
     }
 
-    /// Whether the sleep of an app that came up unseen still lacks the date of its end.
-    pub(super) fn awaits_date_of_start(&self) -> bool {
-        self.out.record.sleep.is_some() && self.out.record.deploying
+    /// Goes `Up` if the app answers though its start cannot be followed, and says whether it did.
+    pub(super) fn come_up_if_app_answers(&mut self) -> bool {
+        let Situation { now, policy, options, .. } = *self.situation;
+        let record = self.record();
+        // With no start under way, only the instance from before the stop could answer by mistake.
+        let has_start = record.pending.is_some() || record.phase.boot().is_some();
+        let doubtful_since =
+            record.past.last_down_at.filter(|_| !has_start).unwrap_or(record.since);
+        let enough = if policy.has_ready_path() { Answer::Success } else { Answer::Other };
+        let runs = self.answers_in_outage(doubtful_since + options.tuning.resend_after, enough);
+        if runs {
+            // The sleep goes on until a reading tells when the app was started.
+            self.decision.record.stopped_by_reaper = false;
+            let ready_delay_from = (!policy.has_ready_path()).then_some(now);
+            let running = Running { closing: Closing::NotAsked, ready_delay_from };
+            self.decision.enter(Phase::Up(running), Cause::AnswersInOutage);
+        }
+        runs
     }
 
-    /// Whether a probe has got `least` or better; else asks for probes, from `overdue` on.
-    fn answers_after(&mut self, overdue: Timestamp, least: Answer) -> bool {
-        let is_blind = self.facts.read_failed && !self.facts.sending;
-        if !(is_blind && self.facts.policy.has_target() && self.out.has_come(overdue)) {
+    /// An app that is up with a running sleep came up in an outage. A reading that shows its start
+    /// ends the sleep at that date; one that shows none ends it when the app came up.
+    pub(super) fn find_end_of_sleep(&mut self) {
+        if self.observation.is_some() {
+            self.decision.end_sleep(self.record().since);
+        } else if self.record().sleep.is_some() {
+            self.ask_for_reading(ReadDepth::Full, FRESH_ENOUGH);
+        }
+    }
+
+    /// Whether a probe has got `enough` or better. If not, asks for probes from `from` on.
+    fn answers_in_outage(&mut self, from: Timestamp, enough: Answer) -> bool {
+        let Situation { policy, last_read_failed, is_sending, .. } = *self.situation;
+        let is_outage = last_read_failed && !is_sending;
+        if !(is_outage && policy.has_target() && self.decision.wait_until(from)) {
             return false;
         }
-        self.out.probe = true;
-        self.answer() >= Some(least)
+        self.decision.follow_up.probe = true;
+        self.probe_answer() >= Some(enough)
     }
 }

@@ -1,62 +1,72 @@
 //! Taking charge of an app, and letting go of it without leaving it asleep.
 
-use super::Look;
-use crate::{Status, record::Release};
+use super::{Evaluation, decision::FollowUp, inputs::Situation};
+use crate::model::{Cause, Closing, Management, Phase, Status};
 
-impl Look<'_> {
-    /// Says whether the app is the reaper's to look at.
-    pub(super) fn take_charge(&mut self) -> bool {
-        if self.facts.managed {
-            self.out.manage();
-        } else if !self.out.record.is_managed() {
-            return false;
-        } else if self.facts.release_at.is_some_and(|at| at <= self.facts.now) {
-            self.out.record.release.get_or_insert(Release::Due);
+impl Evaluation<'_> {
+    pub(super) fn update_management(&mut self) {
+        let Situation { now, is_wanted, release_at, .. } = *self.situation;
+        if is_wanted {
+            self.decision.manage();
+        } else if release_at.is_some_and(|at| at <= now) {
+            self.decision.release();
         }
-        let record = &mut self.out.record;
-        if record.release == Some(Release::Due)
-            && record.status == Status::Error
-            && record.owes_start
+        if self.release_owes_a_try() {
+            self.note_release_has_tried();
+            self.decision.reset(Cause::ReleasedInError);
+        }
+    }
+
+    fn release_owes_a_try(&self) -> bool {
+        let record = self.record();
+        matches!(record.management, Management::Releasing { has_tried_start: false, .. })
+            && record.status() == Status::Error
+            && record.stopped_by_reaper
+    }
+
+    fn note_release_has_tried(&mut self) {
+        if let Management::Releasing { has_tried_start, .. } = &mut self.decision.record.management
         {
-            record.release = Some(Release::Tried);
-            self.out.reset("no route manages the app any more, and the reaper had stopped it");
+            *has_tried_start = true;
         }
-        true
     }
 
     pub(super) fn forget_if_released(&mut self) {
-        let awaits_date = self.awaits_date_of_start();
-        let record = &mut self.out.record;
-        if record.release.is_none() {
-            if let Some(at) = self.facts.release_at {
-                self.out.has_come(at);
+        if !self.record().management.is_releasing() {
+            if let Some(at) = self.situation.release_at {
+                self.decision.wait_until(at);
             }
             return;
         }
-        let done = match record.status {
-            Status::Up => !awaits_date,
-            Status::WaitingForInit => record.missing || !record.owes_start && record.wake.is_none(),
-            Status::WaitingForShutdown | Status::Down => false,
-            Status::WaitingForUp => {
-                record.release = Some(Release::Tried);
-                let started = record.boot.is_some()
-                    || record.intent.as_ref().is_some_and(|start| start.accepted);
-                // Requests that were held before the release still need to hear that it is up.
-                started && record.wake.is_none()
+        if self.record().status() == Status::WaitingForUp {
+            self.note_release_has_tried();
+        }
+        if self.release_owes_a_try() {
+            self.decision.follow_up.deadline = Some(self.situation.now);
+        } else if self.may_be_forgotten() {
+            self.decision.end_sleep(self.situation.now);
+            self.set_closing(Closing::NotAsked);
+            self.decision.record.management = Management::Forgotten;
+            self.decision.record.wake = None;
+            self.decision.record.keep_up_until = None;
+            self.decision.follow_up = FollowUp::default();
+        }
+    }
+
+    fn may_be_forgotten(&self) -> bool {
+        let record = self.record();
+        // Requests that were held before the release still need to hear that the app is up.
+        let is_awaited = record.wake.is_some();
+        match record.phase {
+            Phase::Up(_) => record.sleep.is_none(),
+            Phase::Missing => true,
+            Phase::Unknown { .. } => !record.stopped_by_reaper && !is_awaited,
+            Phase::Stopping | Phase::Down => false,
+            Phase::Starting(_) => {
+                let is_accepted = record.pending.as_ref().is_some_and(|start| start.accepted);
+                (is_accepted || record.phase.boot().is_some()) && !is_awaited
             }
-            Status::Error if record.owes_start && record.release == Some(Release::Due) => {
-                self.out.next = Some(self.facts.now);
-                false
-            }
-            Status::Error => !record.is_asleep(),
-        };
-        if done {
-            self.out.end_sleep(self.facts.now);
-            let record = &mut self.out.record;
-            (record.managed_since, record.release, record.closing) = (None, None, None);
-            (record.wake, record.keep_up_until) = (None, None);
-            (self.out.read, self.out.probe, self.out.next, self.out.doubt) =
-                (None, false, None, false);
+            Phase::Failed { .. } => !record.is_asleep(),
         }
     }
 }

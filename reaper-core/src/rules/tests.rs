@@ -1,17 +1,25 @@
+use std::time::Duration;
+
 use proptest::prelude::*;
 
-use super::*;
+use super::{
+    decision::Decision,
+    inputs::{CloudReading, CommandResult, NewInputs, Situation, Usage},
+    *,
+};
 use crate::{
-    Options, Timestamp,
-    catalogue::Policy,
-    cloud::{
+    model::{
         Action::{self, Start, Stop},
-        Answer, CloudError,
-        Condition::{Running, Starting, Stopped, Unclear},
-        Deployment, Listing,
+        AppRecord, Cause, Options,
         Progress::{self, Cancelled, Failed, Succeeded, UnderWay},
+        Status, StaysUp, Timestamp, WakeRequest,
     },
-    record::Wake,
+    ports::cloud::{
+        Answer, CloudError,
+        Condition::{self, Running, Starting, Stopped, Unclear},
+        Deployment, Listing,
+    },
+    routing::Policy,
     testing::seeded,
 };
 
@@ -20,14 +28,24 @@ const FAIL_TIMEOUT: u64 = 500;
 const RUNNING: &[(Action, Progress)] = &[(Start, Succeeded)];
 const ASLEEP: &[(Action, Progress)] = &[(Start, Succeeded), (Stop, Succeeded)];
 
-/// One app, taken through its life a look at a time.
+/// The record as the next decision gets it. The stored form must keep all but the cause's type.
+fn as_stored(record: &AppRecord) -> AppRecord {
+    let read: AppRecord = serde_json::from_value(serde_json::json!(record)).unwrap();
+    assert_eq!(
+        read,
+        AppRecord { cause: read.cause.clone(), wake: read.wake.clone(), ..record.clone() }
+    );
+    read
+}
+
+/// One app, taken through its life a decision at a time.
 #[derive(Clone, Debug)]
 struct Life {
     record: AppRecord,
     now: Timestamp,
     policy: Policy,
     usage: Usage,
-    brake: Option<Brake>,
+    brake: Option<StaysUp>,
     managed: bool,
     nodes_answered: bool,
     read_failed: bool,
@@ -36,8 +54,8 @@ struct Life {
 
 impl Life {
     fn new() -> Self {
-        let (grace_period, fail_timeout) =
-            (Duration::from_secs(GRACE), Duration::from_secs(FAIL_TIMEOUT));
+        let grace_period = Duration::from_secs(GRACE);
+        let fail_timeout = Duration::from_secs(FAIL_TIMEOUT);
         Self {
             record: AppRecord::default(),
             now: Timestamp(1_000_000),
@@ -67,35 +85,36 @@ impl Life {
         Self::down().woken().read(Stopped, ASLEEP)
     }
 
-    fn decide(&self, news: &News) -> Decision {
+    fn decide(&self, inputs: &NewInputs) -> Decision {
         let Self { now, usage, brake, managed, nodes_answered, read_failed, .. } = *self;
-        let (options, policy, release_at) =
-            (&Options::default(), &self.policy, (!managed).then_some(now));
-        let facts = Facts {
+        let options = &Options::default();
+        let policy = &self.policy;
+        let release_at = (!managed).then_some(now);
+        let situation = Situation {
             now,
             options,
             policy,
-            managed,
+            is_wanted: managed,
             release_at,
             usage,
-            brake,
-            embargo: None,
+            stops_forbidden: brake,
+            no_stop_before: None,
             nodes_answered,
-            sending: false,
-            read_failed,
+            is_sending: false,
+            last_read_failed: read_failed,
         };
-        decide(&"app_1".parse().unwrap(), &self.record, &facts, news)
+        decide(&"app_1".parse().unwrap(), &self.record, &situation, inputs)
     }
 
-    fn look(mut self, news: News) -> Self {
-        let decision = self.decide(&news);
-        self.record = decision.record;
+    fn look(mut self, inputs: NewInputs) -> Self {
+        let decision = self.decide(&inputs);
+        self.record = as_stored(&decision.record);
         self.commands.extend(decision.command);
         self
     }
 
     fn by_hand(mut self, act: impl FnOnce(&mut Decision)) -> Self {
-        let mut decision = Decision::new(&"app_1".parse().unwrap(), &self.record, self.now);
+        let mut decision = Decision::unchanged(&"app_1".parse().unwrap(), &self.record, self.now);
         act(&mut decision);
         self.record = decision.record;
         self
@@ -103,12 +122,12 @@ impl Life {
 
     fn woken(self) -> Self {
         self.by_hand(|decision| {
-            decision.wake(&Wake { cause: cause::REQUEST.to_owned(), visitor: None })
+            decision.wake(&WakeRequest { cause: Cause::Request, visitor: None })
         })
     }
 
     fn reset(self) -> Self {
-        self.by_hand(|decision| decision.reset("reset")).after(0)
+        self.by_hand(|decision| decision.reset(Cause::ResetBy(String::new()))).after(0)
     }
 
     fn with(mut self, change: impl FnOnce(&mut Self)) -> Self {
@@ -117,28 +136,30 @@ impl Life {
     }
 
     fn after(self, seconds: u64) -> Self {
-        self.with(|life| life.now = life.now + Duration::from_secs(seconds)).look(News::default())
+        self.with(|life| life.now = life.now + Duration::from_secs(seconds))
+            .look(NewInputs::default())
     }
 
     /// `history` is oldest first.
-    fn reading(&self, condition: Condition, history: &[(Action, Progress)]) -> News {
+    fn reading(&self, condition: Condition, history: &[(Action, Progress)]) -> NewInputs {
         let deployment = |(index, &(action, progress)): (usize, _)| {
             let serial = index as u64 + 1;
             Deployment { id: serial.into(), serial, action, progress, at: Timestamp(0) }
         };
-        let (id, owner) = ("app_1".parse().unwrap(), "orga_1".parse().unwrap());
+        let id = "app_1".parse().unwrap();
+        let owner = "orga_1".parse().unwrap();
         let app =
             Some(Listing { id, owner, name: String::new(), condition, raw_state: String::new() });
         let deployments = history.iter().enumerate().rev().map(deployment).collect();
-        News {
-            reading: Some(Reading::Found { asked_at: self.now, app, deployments }),
-            ..News::default()
+        NewInputs {
+            reading: Some(CloudReading::Found { asked_at: self.now, listing: app, deployments }),
+            ..NewInputs::default()
         }
     }
 
     fn read(self, condition: Condition, history: &[(Action, Progress)]) -> Self {
-        let news = self.reading(condition, history);
-        self.look(news)
+        let inputs = self.reading(condition, history);
+        self.look(inputs)
     }
 
     fn then(
@@ -151,10 +172,13 @@ impl Life {
     }
 
     fn outcome(self, result: Result<(), CloudError>) -> Self {
-        let intent_at = self.record.action_at.unwrap_or_default();
-        self.look(News {
-            outcome: Some(Outcome { intent_at, result: result.map(|()| None) }),
-            ..News::default()
+        let intent_at = self.record.past.last_command_at.unwrap_or_default();
+        self.look(NewInputs {
+            command_result: Some(CommandResult {
+                decided_at: intent_at,
+                result: result.map(|()| None),
+            }),
+            ..NewInputs::default()
         })
     }
 
@@ -164,7 +188,7 @@ impl Life {
     }
 
     fn answer(self, answer: Answer) -> Self {
-        self.look(News { answer: Some(answer), ..News::default() })
+        self.look(NewInputs { probe_answer: Some(answer), ..NewInputs::default() })
     }
 }
 
@@ -172,7 +196,7 @@ impl Life {
 fn each_row_of_the_table_of_states() {
     use Status::*;
     let unknown = || Err(CloudError::Unknown(String::new()));
-    let missing = || News { reading: Some(Reading::Missing), ..News::default() };
+    let missing = || NewInputs { reading: Some(CloudReading::Missing), ..NewInputs::default() };
     let booted = || Life::starting().probed().then(Running, ASLEEP, (Start, Succeeded));
     let idle = || Life::up().after(GRACE);
     let closing = || idle().with(|life| life.nodes_answered = false).read(Running, RUNNING);
@@ -199,8 +223,8 @@ fn each_row_of_the_table_of_states() {
         ("idle, but its deployment failed", idle().then(Running, RUNNING, (Start, Failed)).after(0), Up, &[]),
         ("the nodes answer in time", answered(closing().after(4)), WaitingForShutdown, &[Stop]),
         ("the nodes answer late", answered(closing().after(5)), Up, &[]),
-        ("a node answers with a request", answered(closing().with(|life| life.usage.own.ongoing = true)), Up, &[]),
-        ("the switch is flipped while closing", answered(closing().with(|life| life.brake = Some(Brake::KillSwitch))), Up, &[]),
+        ("a node answers with a request", answered(closing().with(|life| life.usage.own.is_ongoing = true)), Up, &[]),
+        ("the switch is flipped while closing", answered(closing().with(|life| life.brake = Some(StaysUp::KillSwitch))), Up, &[]),
         ("stopped by someone else", Life::up().read(Running, ASLEEP), Down, &[]),
         ("a lagging state", Life::up().read(Stopped, RUNNING), Up, &[]),
         ("redeployed with downtime", Life::up().then(Starting, RUNNING, (Start, UnderWay)), WaitingForUp, &[]),
@@ -248,7 +272,7 @@ fn each_row_of_the_table_of_states() {
         ("released in error", released(too_late(Life::down().woken())).read(Stopped, ASLEEP), WaitingForUp, &[Stop, Start]),
     ];
     for (case, life, status, commands) in cases {
-        assert_eq!((life.record.status, &life.commands[..]), (*status, *commands), "{case}");
+        assert_eq!((life.record.status(), &life.commands[..]), (*status, *commands), "{case}");
     }
 }
 
@@ -256,11 +280,11 @@ fn each_row_of_the_table_of_states() {
 fn a_sleep_survives_a_reset_and_ends_at_the_date_of_someone_elses_start() {
     let life = Life::down().after(50).reset().read(Stopped, ASLEEP).after(3600);
     let since = life.record.sleep.as_ref().unwrap().since;
-    let mut news = life.reading(Stopped, &[ASLEEP, ASLEEP].concat());
-    if let Some(Reading::Found { deployments, .. }) = &mut news.reading {
+    let mut inputs = life.reading(Stopped, &[ASLEEP, ASLEEP].concat());
+    if let Some(CloudReading::Found { deployments, .. }) = &mut inputs.reading {
         deployments[1].at = since + Duration::from_secs(70);
     }
-    let ended = life.decide(&news).ended_sleep.unwrap();
+    let ended = life.decide(&inputs).finished_sleep.unwrap();
     assert_eq!((ended.from, ended.to.since(ended.from).as_secs()), (since, 70));
     assert_eq!(Life::stopping().read(Stopped, &[ASLEEP, ASLEEP].concat()).record.sleep, None);
 }
@@ -269,19 +293,22 @@ fn a_sleep_survives_a_reset_and_ends_at_the_date_of_someone_elses_start() {
 fn a_start_that_an_outage_hid_still_ends_the_sleep_at_its_date_even_across_a_release() {
     let blind = Life::down().woken().probed().with(|life| life.read_failed = true);
     let life = blind.after(400).answer(Answer::Success).with(|life| life.managed = false).after(0);
-    assert!(life.decide(&News::default()).read.is_some());
+    assert!(life.decide(&NewInputs::default()).follow_up.read.is_some());
     let started_at = life.now - Duration::from_secs(300);
-    let mut news = life.reading(Running, &[ASLEEP, RUNNING].concat());
-    if let Some(Reading::Found { deployments, .. }) = &mut news.reading {
+    let mut inputs = life.reading(Running, &[ASLEEP, RUNNING].concat());
+    if let Some(CloudReading::Found { deployments, .. }) = &mut inputs.reading {
         deployments[0].at = started_at;
     }
-    assert_eq!(life.decide(&news).ended_sleep.unwrap().to, started_at);
+    assert_eq!(life.decide(&inputs).finished_sleep.unwrap().to, started_at);
 }
 
 #[test]
 fn a_reset_keeps_requests_from_a_sleeping_app_for_a_moment() {
     let booting = Life::starting().then(Starting, ASLEEP, (Start, UnderWay)).reset();
-    assert_eq!((booting.record.status, booting.record.is_asleep()), (Status::WaitingForInit, true));
+    assert_eq!(
+        (booting.record.status(), booting.record.is_asleep()),
+        (Status::WaitingForInit, true)
+    );
     assert!(!booting.after(10).record.is_asleep() && !Life::up().reset().record.is_asleep());
 }
 
@@ -313,7 +340,8 @@ proptest! {
 
     #[test]
     fn whatever_the_cloud_says_commands_are_safe_and_looking_again_changes_nothing(steps in prop::collection::vec(step(), 0..60)) {
-        let (mut life, mut history) = (Life::up(), RUNNING.to_vec());
+        let mut life = Life::up();
+        let mut history = RUNNING.to_vec();
         for step in steps {
             let before = life.clone();
             life = match step {
@@ -323,19 +351,19 @@ proptest! {
                 Step::Outcome(result) => life.outcome(result),
                 Step::Wake => life.woken(),
                 Step::Reset => life.reset(),
-                Step::Brake(on) => life.with(|life| life.brake = on.then_some(Brake::DryRun)),
-                Step::Busy(on) => life.with(|life| life.usage.own.ongoing = on),
+                Step::Brake(on) => life.with(|life| life.brake = on.then_some(StaysUp::DryRun)),
+                Step::Busy(on) => life.with(|life| life.usage.own.is_ongoing = on),
             };
             if life.commands.len() > before.commands.len() {
-                prop_assert!(life.record.intent.is_some());
-                let may_stop = before.record.closing.is_some() && life.brake.is_none() && !life.usage.own.ongoing;
+                prop_assert!(life.record.pending.is_some());
+                let may_stop = before.record.phase.closing_since().is_some() && life.brake.is_none() && !life.usage.own.is_ongoing;
                 prop_assert!(life.commands.last() == Some(&Start) || may_stop);
             }
             let settled = life.clone().with(|life| life.nodes_answered = false).after(0);
-            let again = settled.decide(&News::default());
+            let again = settled.decide(&NewInputs::default());
             prop_assert_eq!((&again.record, again.command), (&settled.record, None));
-            let is_waiting = matches!(again.record.status, Status::WaitingForUp | Status::WaitingForShutdown);
-            prop_assert!(again.next.is_none_or(|next| next > life.now) && (again.next.is_some() || again.read.is_some() || !is_waiting));
+            let is_waiting = matches!(again.record.status(), Status::WaitingForUp | Status::WaitingForShutdown);
+            prop_assert!(again.follow_up.deadline.is_none_or(|next| next > life.now) && (again.follow_up.deadline.is_some() || again.follow_up.read.is_some() || !is_waiting));
         }
     }
 }

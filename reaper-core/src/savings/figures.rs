@@ -1,10 +1,12 @@
+//! Sums by day and by month.
+
 use std::ops::Range;
 
 use chrono::{Datelike, Months, NaiveDate};
 use chrono_tz::Tz;
 
-use super::{Book, Currency, Ledger, Sleep, hours, month_of};
-use crate::{Timestamp, calendar};
+use super::{Book, Ledger};
+use crate::model::{Currency, Sleep, Timestamp, calendar, hours};
 
 pub(crate) const DAYS: usize = 30;
 const MONTHS: usize = 12;
@@ -13,11 +15,11 @@ const MONTHS: usize = 12;
 pub(crate) struct Figures {
     now: Timestamp,
     pub total: f64,
-    pub days: Vec<Period>,
-    pub months: Vec<Period>,
+    pub days: Vec<CalendarPeriod>,
+    pub months: Vec<CalendarPeriod>,
 }
 
-pub(crate) struct Period {
+pub(crate) struct CalendarPeriod {
     pub first_day: NaiveDate,
     span: Range<Timestamp>,
     pub saved: f64,
@@ -29,7 +31,11 @@ impl Figures {
             let mut end = now;
             let period = |first_day| {
                 let start = calendar::start_of(first_day, zone);
-                Period { first_day, span: start..std::mem::replace(&mut end, start), saved: 0.0 }
+                CalendarPeriod {
+                    first_day,
+                    span: start..std::mem::replace(&mut end, start),
+                    saved: 0.0,
+                }
             };
             let mut periods: Vec<_> =
                 std::iter::successors(Some(last), previous).take(count).map(period).collect();
@@ -41,7 +47,7 @@ impl Figures {
             now,
             total: 0.0,
             days: periods(today, DAYS, NaiveDate::pred_opt),
-            months: periods(month_of(today), MONTHS, |month| {
+            months: periods(super::month_of(today), MONTHS, |month| {
                 month.checked_sub_months(Months::new(1))
             }),
         }

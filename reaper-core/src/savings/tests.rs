@@ -1,11 +1,15 @@
 use chrono_tz::Europe::Paris;
 use proptest::prelude::*;
 
-use super::*;
-use crate::testing::{ZONES, at, seeded};
+use super::{figures::Figures, *};
+use crate::{
+    model::{AppCost, Currency, EndedSleep, Rate, Sleep, Timestamp},
+    ports::cloud::{Price, Scale, Size},
+    testing::{ZONES, at, seeded},
+};
 
 fn sleep(since: Timestamp, hourly: f64) -> Sleep {
-    Sleep { since, after: 0, rate: Some(Rate { currency: Currency::default(), hourly }) }
+    Sleep { since, stop_serial: 0, rate: Some(Rate { currency: Currency::default(), hourly }) }
 }
 
 #[test]
@@ -32,11 +36,11 @@ fn amounts_are_rounded_only_on_the_way_out() {
     };
     let size = Size { zone: "par".to_owned(), min: scale("M", 2), max: scale("L", 4) };
     let prices = [Price { id: "M".to_owned(), hourly: 0.105_555_555_555_556 }];
-    let cost = Cost::of(&size, &prices, &Currency::default()).unwrap();
-    assert_eq!((cost.hourly_max, Cost::of(&size, &[], &cost.currency)), (None, None));
+    let cost = AppCost::of(&size, &prices, &Currency::default()).unwrap();
+    assert_eq!((cost.hourly_max, AppCost::of(&size, &[], &cost.currency)), (None, None));
     let ended =
         sleep(Timestamp(1_791_100_000_000), cost.hourly_min).end(Timestamp(1_791_150_000_000));
-    let shown = crate::admin::EndedSleep::of(&ended, &cost.currency);
+    let shown = EndedSleep::of(&ended, &cost.currency);
     assert_eq!((shown.hours, shown.hourly, shown.saved), (13.89, Some(0.2111), Some(2.9321)));
 }
 
@@ -60,10 +64,14 @@ proptest! {
     fn days_add_up_to_the_total_and_a_running_sleep_counts_as_if_it_ended_now(
         zone in 0..ZONES.len(), start in 0..365 * 86_400_000_i64, length in 0..28 * 86_400_000_i64,
     ) {
-        let (zone, since) = (ZONES[zone], Timestamp(at("2027-01-01T00:00Z").0 + start));
-        let (now, sleep, mut ledger) = (Timestamp(since.0 + length), sleep(since, 0.3), Ledger::default());
+        let zone = ZONES[zone];
+        let since = Timestamp(at("2027-01-01T00:00Z").0 + start);
+        let now = Timestamp(since.0 + length);
+        let sleep = sleep(since, 0.3);
+        let mut ledger = Ledger::default();
         ledger.add(&sleep.clone().end(now), zone);
-        let (mut running, mut ended) = (Figures::new(now, zone), Figures::new(now, zone));
+        let mut running = Figures::new(now, zone);
+        let mut ended = Figures::new(now, zone);
         running.add(None, Some(&sleep), &Currency::default());
         ended.add(Some(&ledger), None, &Currency::default());
         let close = |a: f64, b: f64| (a - b).abs() < 1e-9;

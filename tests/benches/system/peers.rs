@@ -36,7 +36,8 @@ impl Peer {
     }
 
     async fn nginx(name: &str, core: &str, servers: impl FnOnce(u16) -> String) -> Self {
-        let (port, folder) = (free_port(), TempDir::new().unwrap());
+        let port = free_port();
+        let folder = TempDir::new().unwrap();
         let temporaries = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
             .map(|kind| format!("{kind}_temp_path .;"))
             .concat();
@@ -68,7 +69,8 @@ impl Peer {
                 .status
                 .success()
         );
-        let (keys, body) = (keys.display(), "x".repeat(1024));
+        let keys = keys.display();
+        let body = "x".repeat(1024);
         Self::nginx("origin", "1", |port| {
             format!(
                 "server {{ listen 127.0.0.1:{port}; listen 127.0.0.1:{tls_port} ssl; ssl_certificate {keys}/cert.pem;
@@ -94,7 +96,8 @@ impl Peer {
     /// `None` unless it is on the `PATH`.
     pub async fn traefik(target: &str) -> Option<Self> {
         Command::new("traefik").arg("version").output().ok()?;
-        let (port, folder) = (free_port(), TempDir::new().unwrap());
+        let port = free_port();
+        let folder = TempDir::new().unwrap();
         let routes = json!({ "http": {
             "routers": { "app": { "rule": "Host(`app0.test`)", "service": "app" } },
             "services": { "app": { "loadBalancer": { "servers": [{ "url": target }] } } },
@@ -118,7 +121,8 @@ impl Peer {
     }
 
     pub async fn pingora(platform: &Platform, site: &Site, gated: bool) -> Self {
-        let (port, mut pingora) = (free_port(), command("taskset".into(), platform.url()));
+        let port = free_port();
+        let mut pingora = command("taskset".into(), platform.url());
         pingora
             .args(["-c", "0"])
             .arg(binary("reaper-example-pingora"))

@@ -24,20 +24,19 @@ use crate::{
 const ROUNDS: usize = 15;
 
 pub async fn requests() {
-    let (platform, keys, tls_port) =
-        (Platform::new().await, tempfile::tempdir().unwrap(), free_port());
+    let platform = Platform::new().await;
+    let keys = tempfile::tempdir().unwrap();
+    let tls_port = free_port();
     let origin = Peer::origin(keys.path(), tls_port).await;
-    let (plain, tls) = (
-        format!("http://127.0.0.1:{}", origin.front.port),
-        format!("https://127.0.0.1:{tls_port}"),
-    );
-    let (crowd, app) = (Platform::new().await, App::named(""));
-    let (one, many) = (fleet(&platform, 1, &app, &plain), fleet(&crowd, 10_000, &app, &plain));
+    let plain = format!("http://127.0.0.1:{}", origin.front.port);
+    let tls = format!("https://127.0.0.1:{tls_port}");
+    let crowd = Platform::new().await;
+    let app = App::named("");
+    let one = fleet(&platform, 1, &app, &plain);
+    let many = fleet(&crowd, 10_000, &app, &plain);
     let usual = |platform, sites| setup(platform, sites, json!({}), json!({}));
-    let (over_tls, certificate) = (
-        [Site { url: tls.clone(), ..one[0].clone() }],
-        keys.path().join("cert.pem").display().to_string(),
-    );
+    let over_tls = [Site { url: tls.clone(), ..one[0].clone() }];
+    let certificate = keys.path().join("cert.pem").display().to_string();
     let mut secure = usual(&platform, &over_tls);
     secure.env.push(("SSL_CERT_FILE", certificate.clone()));
     let verified = format!(
@@ -66,10 +65,8 @@ pub async fn requests() {
     heading(&["Proxy", "requests a second", "CPU µs a request", "times nginx's CPU"]);
     for (peer, rounds) in peers.iter().zip(&results) {
         let ratio = median(rounds.iter().zip(&results[0]).map(|(own, nginx)| own.1 / nginx.1));
-        let (rate, cost) = (
-            median(rounds.iter().map(|round| round.0)),
-            median(rounds.iter().map(|round| round.1)),
-        );
+        let rate = median(rounds.iter().map(|round| round.0));
+        let cost = median(rounds.iter().map(|round| round.1));
         println!("| {} | {rate:.0} | {cost:.1} | {ratio:.2} |", peer.name);
     }
 
@@ -87,7 +84,8 @@ pub async fn requests() {
 
 pub async fn transfers() {
     const SIZE: usize = 100_000_000;
-    let (platform, large) = (Platform::new().await, Bytes::from(vec![7; SIZE]));
+    let platform = Platform::new().await;
+    let large = Bytes::from(vec![7; SIZE]);
     let served = large.clone();
     let swallow = async |body: Body| body.into_data_stream().count().await.to_string();
     let router = site::router().route("/large", get(async move || served).put(swallow));
@@ -123,7 +121,8 @@ pub async fn transfers() {
     ] {
         let mut results = [Vec::new(), Vec::new()];
         for (peer, turn) in (0..2 * ROUNDS).map(|turn| (&peers[turn % 2], turn % 2)) {
-            let (began, before) = (Instant::now(), cpu(&peer.process));
+            let began = Instant::now();
+            let before = cpu(&peer.process);
             transfer(peer, kind).await;
             results[turn].push([began.elapsed().as_secs_f64(), cpu(&peer.process) - before]);
         }

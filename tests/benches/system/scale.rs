@@ -40,7 +40,8 @@ pub async fn engine() {
     for (count, on_postgres) in
         [(100, false), (10_000, false), (10_000, true), (100_000, false), (100_000, true)]
     {
-        let (platform, postgres) = (Platform::new().await, on_postgres.then(Postgres::start));
+        let platform = Platform::new().await;
+        let postgres = on_postgres.then(Postgres::start);
         let sites = fleet(
             &platform,
             count,
@@ -68,9 +69,10 @@ pub async fn engine() {
         let restart = ms(began);
         sleep(secs(2 + count as u64 / 15_000)).await;
         let calls = platform.calls();
-        let (idle, calls) = (load(&gateway.process, 30).await, platform.calls() - calls);
-        let (resident, peak) =
-            (memory(&gateway.process, "VmRSS"), memory(&gateway.process, "VmHWM"));
+        let idle = load(&gateway.process, 30).await;
+        let calls = platform.calls() - calls;
+        let resident = memory(&gateway.process, "VmRSS");
+        let peak = memory(&gateway.process, "VmHWM");
 
         let mut wakes = Vec::new();
         for site in &sites[..5] {
@@ -82,12 +84,13 @@ pub async fn engine() {
         }
         gateway.setup.config["routes"][0]["domains"] = json!(["moved.test"]);
         gateway.setup.write();
-        let (began, moved) =
-            (Instant::now(), Site { name: "moved".to_owned(), ..sites[0].clone() });
+        let began = Instant::now();
+        let moved = Site { name: "moved".to_owned(), ..sites[0].clone() };
         gateway.process.signal("HUP");
         spin(async || !gateway.status(&moved).await.is_empty()).await;
-        let (store, wake, reload) =
-            (if on_postgres { "PostgreSQL" } else { "SQLite" }, median(wakes), ms(began));
+        let store = if on_postgres { "PostgreSQL" } else { "SQLite" };
+        let wake = median(wakes);
+        let reload = ms(began);
         println!(
             "| {count}, {store} | {first:.0} | {restart:.0} | {resident:.0} | {peak:.0} | {idle:.2} | {calls} | {wake:.0} | {reload:.0} |"
         );
@@ -156,7 +159,8 @@ pub async fn admin() {
 }
 
 pub async fn cluster() {
-    let (platform, postgres) = (Platform::new().await, Postgres::start());
+    let platform = Platform::new().await;
+    let postgres = Postgres::start();
     let url = platform.site(App::named("origin")).await.url;
     let mut sites = fleet(&platform, 1000, &App::named(""), &url);
     let sleeper = |number| {
@@ -181,10 +185,12 @@ pub async fn cluster() {
         "requests a second",
         "SQL statements a minute",
     ]);
-    let (nodes, client) = ([&leaders[0], &leaders[1], &worker], reqwest::Client::new());
+    let nodes = [&leaders[0], &leaders[1], &worker];
+    let client = reqwest::Client::new();
     for (what, callers, pause) in [("idle", 0, 0), ("busy", 1, 5), ("busier", 12, 0)] {
         let statements = || postgres.log().matches("LOG:  execute").count();
-        let (before, began) = (statements(), Instant::now());
+        let before = statements();
+        let began = Instant::now();
         let call = async |caller: usize| {
             let mut turn = 0;
             while began.elapsed() < secs(30) {

@@ -19,7 +19,8 @@ pub async fn latencies() {
         ("with `ready_path`", json!({ "ready_path": "/" })),
         ("by default, less `ready_delay`", json!({})),
     ] {
-        let (platform, mut dice) = (Platform::new().await, fastrand::Rng::new());
+        let platform = Platform::new().await;
+        let mut dice = fastrand::Rng::new();
         let app = |number| App {
             boot_time: Duration::from_millis(dice.u64(3000..7000)),
             ..App::named(&format!("app{number}")).stopped()
@@ -89,12 +90,14 @@ pub async fn held() {
     };
     let mut callers = join_all((0..10).map(request)).await;
     sleep(secs(9)).await;
-    let (small, calm) = (memory(&gateway.process, "VmRSS"), load(&gateway.process, 4).await);
+    let small = memory(&gateway.process, "VmRSS");
+    let calm = load(&gateway.process, 4).await;
     for number in 10..HELD {
         callers.push(request(number).await);
     }
     sleep(secs(11)).await;
-    let (large, crowded) = (memory(&gateway.process, "VmRSS"), load(&gateway.process, 4).await);
+    let large = memory(&gateway.process, "VmRSS");
+    let crowded = load(&gateway.process, 4).await;
     let answers = join_all(callers.iter_mut().map(async |caller| {
         let mut status = [0; 12];
         caller.read_exact(&mut status).await.is_ok() && &status == b"HTTP/1.1 200"

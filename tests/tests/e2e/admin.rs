@@ -183,7 +183,8 @@ async fn the_review_app_recipe_in_the_docs_works() {
 #[tokio::test]
 async fn bad_input_gets_a_clear_4xx_and_changes_nothing() {
     let (_platform, site, gateway) = stage(shop(), patient()).await;
-    let (before, app) = (gateway.read("/routes").await, format!("/apps/{}", site.id));
+    let before = gateway.read("/routes").await;
+    let app = format!("/apps/{}", site.id);
     let huge = format!("\"{}\"", "x".repeat(1 << 20));
     for (method, path, body, status, complaint) in [
         ("PUT", "/routes/shop/reaper", "{", 400, "cannot be read"),
@@ -399,10 +400,8 @@ async fn with_savings_off_or_no_price_there_are_hours_but_no_amount() {
     {
         let (_platform, site, gateway) = stage_with(shop(), json!({}), config).await;
         gateway.reaches(&site, "Down").await;
-        let (all, one) = (
-            gateway.read("/savings").await,
-            gateway.read(&format!("/apps/{}/savings", site.id)).await,
-        );
+        let all = gateway.read("/savings").await;
+        let one = gateway.read(&format!("/apps/{}/savings", site.id)).await;
         let figures = json!([
             all["enabled"],
             all["asleep"],

@@ -9,7 +9,8 @@ use crate::prelude::*;
 #[tokio::test]
 async fn each_failure_says_whether_a_command_may_have_landed() {
     let platform = Platform::new().await;
-    let (cloud, id) = (platform.client().unwrap(), platform.add(shop()));
+    let cloud = platform.client().unwrap();
+    let id = platform.add(shop());
     let app = AppRef { owner: Some(cloud.survey().await.unwrap()[0].owner.clone()), id };
     let unknown = |status: &str| CloudError::Unknown(status.to_owned());
     for (fault, expected) in [
@@ -33,7 +34,8 @@ async fn each_failure_says_whether_a_command_may_have_landed() {
 #[tokio::test]
 async fn the_owner_that_the_cloud_reports_wins_over_a_hint() {
     let platform = Platform::new().await;
-    let (cloud, id) = (platform.client().unwrap(), platform.add(App { personal: true, ..shop() }));
+    let cloud = platform.client().unwrap();
+    let id = platform.add(App { personal: true, ..shop() });
     for hint in ["orga_other", reaper_clevercloud::simulator::ORGANISATION, ""] {
         let found =
             cloud.inspect(&AppRef { id: id.clone(), owner: hint.parse().ok() }).await.unwrap();

@@ -20,7 +20,8 @@ struct Cluster {
 
 impl Cluster {
     async fn start(apps: &[(App, Value)], tuning: Value) -> Self {
-        let (platform, postgres) = (Platform::new().await, Postgres::start());
+        let platform = Platform::new().await;
+        let postgres = Postgres::start();
         let sites = join_all(apps.iter().map(|(app, _)| platform.site(app.clone()))).await;
         let routes: Vec<_> = sites
             .iter()
@@ -80,7 +81,8 @@ impl Cluster {
 #[tokio::test]
 async fn a_stream_on_any_node_keeps_the_app_up_and_wakes_on_all_give_one_start() {
     let cluster = Cluster::start(&[(shop(), json!({}))], json!({})).await;
-    let (site, platform) = (&cluster.sites[0], &cluster.platform);
+    let site = &cluster.sites[0];
+    let platform = &cluster.platform;
     cluster.all_see(site, "Down").await;
     join_all(cluster.nodes.iter().map(|node| node.serves(site))).await;
     for node in &cluster.nodes {
@@ -105,7 +107,8 @@ async fn a_wake_outlives_the_holder_of_the_lease() {
     cluster.all_see(&site, "Down").await;
     let holder = usize::from(cluster.holds_lease(1).await);
     let held = [&cluster.nodes[1 - holder], &cluster.nodes[2]].map(|node| {
-        let (front, site) = (Front::clone(node), site.clone());
+        let front = Front::clone(node);
+        let site = site.clone();
         tokio::spawn(async move { front.serves(&site).await })
     });
     cluster.platform.reaches(&site, (1, 0)).await;
@@ -122,12 +125,14 @@ async fn without_postgres_awake_apps_are_served_and_wakes_wait_for_it() {
     let apps =
         [(shop(), json!({ "grace_period": 3 })), (App::named("asleep").stopped(), patient())];
     let mut cluster = Cluster::start(&apps, json!({})).await;
-    let (awake, asleep) = (cluster.sites[0].clone(), cluster.sites[1].clone());
+    let awake = cluster.sites[0].clone();
+    let asleep = cluster.sites[1].clone();
     cluster.all_see(&asleep, "Down").await;
     cluster.nodes[0].serves(&awake).await;
     let before = cluster.platform.counts(&awake);
     cluster.postgres.stop();
-    let (worker, site) = (Front::clone(&cluster.nodes[2]), asleep.clone());
+    let worker = Front::clone(&cluster.nodes[2]);
+    let site = asleep.clone();
     let held = tokio::spawn(async move { worker.serves(&site).await });
     cluster.nodes[1].crash_and_restart().await;
     for pause in [0, 6, 0] {
@@ -151,7 +156,8 @@ async fn a_rolling_replacement_under_load_loses_no_request_sleep_or_edit() {
         json!({}),
     )
     .await;
-    let (busy, idle) = (cluster.sites[0].clone(), cluster.sites[1].clone());
+    let busy = cluster.sites[0].clone();
+    let idle = cluster.sites[1].clone();
     cluster.nodes[0].serves(&busy).await;
     let before = cluster.platform.counts(&busy);
     cluster.nodes[0]
@@ -168,7 +174,8 @@ async fn a_rolling_replacement_under_load_loses_no_request_sleep_or_edit() {
     // A balancer that takes a node out, and lets its requests finish, before it is replaced.
     let (fronts, done): (Vec<_>, _) =
         (cluster.nodes.iter().map(|node| Front::clone(node)).collect(), AtomicBool::new(false));
-    let (out, switching) = (AtomicU16::new(0), tokio::sync::Mutex::new(()));
+    let out = AtomicU16::new(0);
+    let switching = tokio::sync::Mutex::new(());
     let load = async {
         for front in fronts.iter().cycle().take_while(|_| !done.load(Relaxed)) {
             let _in_flight = switching.lock().await;
@@ -221,7 +228,8 @@ async fn a_silent_node_blocks_stops_until_it_times_out_and_counts_as_a_last_requ
 
 #[tokio::test]
 async fn hosted_on_clever_cloud_it_takes_the_add_on_and_the_port() {
-    let (platform, postgres) = (Platform::new().await, Postgres::start());
+    let platform = Platform::new().await;
+    let postgres = Postgres::start();
     let mut setup = Setup::new(&platform, json!({ "listen": null }));
     setup.env = vec![
         ("CC_DEPLOYMENT_ID", "1".into()),

@@ -34,10 +34,10 @@ async fn a_kill_during_a_sleep_loses_nothing_and_counts_it_once() {
     let (platform, site, mut gateway) = stage(shop(), patient()).await;
     gateway.act(&site, "_reap").await;
     gateway.reaches(&site, "Down").await;
-    let (savings, history) =
-        (format!("/apps/{}/savings", site.id), format!("/apps/{}/history", site.id));
-    let (since, before) =
-        (gateway.read(&savings).await["current"]["since"].clone(), gateway.read(&history).await);
+    let savings = format!("/apps/{}/savings", site.id);
+    let history = format!("/apps/{}/history", site.id);
+    let since = gateway.read(&savings).await["current"]["since"].clone();
+    let before = gateway.read(&history).await;
     gateway.crash_and_restart().await;
     assert_eq!(
         (gateway.status(&site).await.as_str(), gateway.read(&history).await),
@@ -125,10 +125,8 @@ async fn a_route_that_is_switched_off_in_the_file_starts_its_app_at_once() {
 #[tokio::test]
 async fn a_damaged_store_is_refused_and_left_as_it_is() {
     let setup = Setup::new(&Platform::new().await, json!({}));
-    let (file, garbage) = (
-        setup.folder.path().join("reaper.db"),
-        "not a database, but someone's notes\n".repeat(200),
-    );
+    let file = setup.folder.path().join("reaper.db");
+    let garbage = "not a database, but someone's notes\n".repeat(200);
     fs::write(&file, &garbage).unwrap();
     let mut process = setup.spawn();
     assert!(!process.exit().await.success());

@@ -78,10 +78,8 @@ async fn a_panic_an_abort_and_a_refused_upgrade_leak_no_count() {
 #[tokio::test]
 async fn held_requests_pin_no_permit_and_go_in_order_of_arrival() {
     let platform = Platform::new().await;
-    let (asleep, awake) = (
-        platform.site(App::named("asleep").stopped()).await,
-        platform.site(App::named("awake")).await,
-    );
+    let asleep = platform.site(App::named("asleep").stopped()).await;
+    let awake = platform.site(App::named("awake")).await;
     let reaper =
         reaper(&platform, &[asleep.route(patient()), awake.route(patient())], Tuning::default())
             .await;

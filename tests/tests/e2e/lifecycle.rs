@@ -269,8 +269,8 @@ async fn a_wake_survives_its_caller_whose_place_is_freed() {
 #[tokio::test]
 async fn needed_apps_wake_and_stay_up_with_their_dependent() {
     let platform = Platform::new().await;
-    let (web, api) =
-        (platform.site(App::named("web")).await, platform.site(App::named("api")).await);
+    let web = platform.site(App::named("web")).await;
+    let api = platform.site(App::named("api")).await;
     let database = platform.site(App { boot_time: secs(3), ..App::named("database") }).await;
     let routes =
         [web.route(json!({ "needs": [api.id] })), api.route(json!({ "needs": [database.id] }))];

@@ -10,7 +10,8 @@ use reaper_tests::cases::the_stop_comes_a_grace_period_later;
 use crate::prelude::*;
 
 async fn raw(gateway: &Gateway, request: &str) -> String {
-    let (mut connection, mut response) = (gateway.connect().await, Vec::new());
+    let mut connection = gateway.connect().await;
+    let mut response = Vec::new();
     _ = connection.write_all(request.as_bytes()).await;
     _ = connection.read_to_end(&mut response).await;
     String::from_utf8(response).unwrap()

@@ -84,6 +84,7 @@ async fn every_endpoint_answers_each_caller_as_its_rights_say() {
         ("PUT /api/routes/{id}", "{}", [401, 401, 403, 403, 403, 403, 403, 409]),
         ("DELETE /api/routes/{id}", "", [401, 401, 403, 403, 404, 404, 403, 409]),
         ("POST /api/_wake_all", "", super_admin),
+        ("DELETE /api/unreadable-records?key=lease", "", [401, 401, 403, 403, 403, 403, 403, 404]),
         ("GET /api/cloud/apps", "", super_admin),
         ("GET /api/kill-switch", "", super_admin),
         ("PUT /api/kill-switch", r#"{"enabled":false}"#, super_admin),
@@ -122,7 +123,10 @@ async fn every_endpoint_answers_each_caller_as_its_rights_say() {
     for (path, methods) in gateway.read("/openapi.json").await["paths"].as_object().unwrap() {
         for method in methods.as_object().unwrap().keys().filter(|&key| key != "parameters") {
             let call = format!("{} /api{path}", method.to_uppercase());
-            assert!(table.iter().any(|row| row.0 == call), "{call} is not in the table");
+            assert!(
+                table.iter().any(|row| row.0.split('?').next() == Some(&call)),
+                "{call} is not in the table"
+            );
         }
     }
 }

@@ -68,7 +68,8 @@ async fn choose_route(
 ) -> Result<Request, StatusCode> {
     let authority =
         request.headers().get(HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
-    let (authority, table) = (authority.ok_or(StatusCode::BAD_REQUEST)?, reaper.routes());
+    let authority = authority.ok_or(StatusCode::BAD_REQUEST)?;
+    let table = reaper.routes();
     let serves = |route: &&Arc<Route>| {
         route.domains.iter().any(|domain| domain.host().eq_ignore_ascii_case(authority.host()))
     };

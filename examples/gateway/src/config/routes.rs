@@ -44,7 +44,8 @@ impl Routes {
 }
 
 fn check_together(routes: &[Route]) -> anyhow::Result<()> {
-    let (mut ids, mut domains) = (HashSet::new(), HashMap::new());
+    let mut ids = HashSet::new();
+    let mut domains = HashMap::new();
     for Route { id, domains: own, targets, .. } in routes {
         ensure!(ids.insert(id), "route `{id}`: id: another route has this id");
         ensure!(!own.is_empty(), "route `{id}`: domains: at least one is needed");

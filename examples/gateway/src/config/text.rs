@@ -25,10 +25,8 @@ pub fn read(path: &Path) -> anyhow::Result<Value> {
                 // Its own display quotes the line, which may hold a secret.
                 let before =
                     error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
-                let (line, column) = (
-                    before.matches('\n').count() + 1,
-                    before.chars().rev().take_while(|&c| c != '\n').count() + 1,
-                );
+                let line = before.matches('\n').count() + 1;
+                let column = before.chars().rev().take_while(|&c| c != '\n').count() + 1;
                 anyhow!(
                     "is not valid TOML: {} at line {line} column {column}",
                     error.message().trim()

@@ -25,7 +25,8 @@ impl Peer {
         host: HeaderValue,
         visit: Visit,
     ) -> Response<Body> {
-        let (proxy, route) = (&*self.proxy, upstream.route.route());
+        let proxy = &*self.proxy;
+        let route = upstream.route.route();
         let Some((target, target_host)) = upstream.next_target() else {
             return answer(StatusCode::BAD_GATEWAY, r#"{"error":"the route has no target"}"#);
         };

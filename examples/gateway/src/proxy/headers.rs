@@ -137,7 +137,8 @@ impl Public {
         let under_base = rest
             .strip_prefix(target.path())
             .filter(|rest| rest.is_empty() || rest.starts_with(['/', '?', '#']));
-        let (scheme, host) = (first(&self.scheme)?, first(&self.host)?);
+        let scheme = first(&self.scheme)?;
+        let host = first(&self.host)?;
         (is_web && is_target).then(|| format!("{scheme}://{host}{}", under_base.unwrap_or(rest)))
     }
 

@@ -5,16 +5,13 @@ use std::sync::{
     atomic::{AtomicUsize, Ordering::Relaxed},
 };
 
-use foldhash::HashMap;
 use http::HeaderValue;
-use reaper_core::{Domain, LiveRoute, RouteTable, Target};
+use reaper_core::{DomainIndex, LiveRoute, RouteTable, Target};
 
 /// An index of one [`RouteTable`].
-#[derive(Default)]
 pub struct Hosts {
     pub table: Arc<RouteTable>,
-    /// By host, or for a wildcard by what follows its `*`. The longest path comes first.
-    by_host: HashMap<Box<str>, Vec<(Domain, Arc<Upstream>)>>,
+    upstreams: DomainIndex<Arc<Upstream>>,
 }
 
 pub struct Upstream {
@@ -47,30 +44,15 @@ impl Upstream {
 
 impl Hosts {
     pub fn new(table: Arc<RouteTable>) -> Self {
-        let mut by_host = HashMap::<Box<str>, Vec<_>>::default();
-        for route in table.iter() {
+        let entries = table.iter().flat_map(|route| {
             let upstream = Arc::new(Upstream::new(route));
-            for domain in &route.route().domains {
-                let entries =
-                    by_host.entry(domain.host().trim_start_matches('*').into()).or_default();
-                entries.reserve_exact(1);
-                entries.push((domain.clone(), upstream.clone()));
-            }
-        }
-        for entries in by_host.values_mut() {
-            entries.sort_by_key(|(domain, _)| std::cmp::Reverse(domain.path().len()));
-        }
-        Self { table, by_host }
+            route.route().domains.iter().map(move |domain| (domain.clone(), upstream.clone()))
+        });
+        Self { upstreams: entries.collect(), table }
     }
 
-    /// The most specific wins: the exact host, then the longest wildcard, then the longest path.
     pub fn find(&self, host: &str, path: &str) -> Option<&Arc<Upstream>> {
-        let wildcards = host.match_indices('.').map(|(dot, _)| &host[dot..]);
-        let mut entries = std::iter::once(host)
-            .chain(wildcards)
-            .filter_map(|key| self.by_host.get(key))
-            .flatten();
-        entries.find(|(domain, _)| domain.covers_path(path)).map(|(_, upstream)| upstream)
+        self.upstreams.find(host, path)
     }
 }
 

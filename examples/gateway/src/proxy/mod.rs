@@ -75,7 +75,7 @@ impl Proxy {
     ) -> anyhow::Result<Arc<Self>> {
         Ok(Arc::new(Self {
             reaper: reaper.clone(),
-            hosts: ArcSwap::default(),
+            hosts: ArcSwap::from_pointee(Hosts::new(reaper.routes())),
             reindexing: Mutex::default(),
             clients: Clients::several(runtimes)?,
             admin: config.admin_domain.clone().zip(admin),

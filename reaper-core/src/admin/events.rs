@@ -1,0 +1,52 @@
+//! The stream of events, under a caller's rights.
+
+use std::{fmt, sync::Arc};
+
+use tokio::sync::broadcast::{self, error::RecvError};
+
+use super::rights::Caller;
+use crate::{leader::Leader, model::Event};
+
+/// The events that a caller may see. A slow reader misses some; it never holds the engine up.
+pub struct Events {
+    pub(crate) receiver: broadcast::Receiver<Arc<Event>>,
+    pub(crate) leader: Arc<Leader>,
+    pub(crate) caller: Caller,
+}
+
+impl Events {
+    /// The next event, or `None` once the reaper has shut down.
+    pub async fn next(&mut self) -> Option<Event> {
+        loop {
+            let received = tokio::select! {
+                biased;
+                received = self.receiver.recv() => received,
+                _ = self.leader.announcer.closed() => return None,
+            };
+            let mut event = match received {
+                Ok(event) => Arc::unwrap_or_clone(event),
+                Err(RecvError::Lagged(missed)) => return Some(Event::Missed(missed)),
+                Err(RecvError::Closed) => return None,
+            };
+            let snapshot = self.leader.replica.snapshot();
+            let app = match &mut event {
+                Event::Transition(change) => {
+                    self.caller.hide_foreign_routes(&mut change.app, &snapshot);
+                    Some(&change.app.app_id)
+                }
+                Event::Alert(alert) => alert.app(),
+                Event::Missed(_) => None,
+            };
+            if app.map_or(self.caller.is_super_admin(), |app| self.caller.reads_app(&snapshot, app))
+            {
+                return Some(event);
+            }
+        }
+    }
+}
+
+impl fmt::Debug for Events {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Events").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,98 @@
+//! What a leader tells the outside: events, alerts, logs and gauges.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use tokio::sync::broadcast;
+
+use super::replica::{HistoryRow, Snapshot};
+use crate::{
+    model::{
+        Alert, Change, EndedSleep, Event, HistoryEntry, NodeId, Options, Status, Timestamp,
+        Transition,
+    },
+    sync::Signal,
+};
+
+const EVENT_BACKLOG: usize = 16 * 1024;
+
+pub(crate) struct Announcer {
+    node: NodeId,
+    options: Options,
+    events: broadcast::Sender<Arc<Event>>,
+    is_closed: Signal<bool>,
+}
+
+impl Announcer {
+    pub fn new(node: NodeId, options: Options) -> Self {
+        let events = broadcast::Sender::new(EVENT_BACKLOG);
+        Self { node, options, events, is_closed: Signal::default() }
+    }
+
+    pub fn subscribe(&self) -> broadcast::Receiver<Arc<Event>> {
+        self.events.subscribe()
+    }
+
+    /// Ends the streams of events, since the host is shutting down.
+    pub fn close(&self) {
+        self.is_closed.set(true);
+    }
+
+    pub async fn closed(&self) {
+        self.is_closed.wait_for(|is_closed| is_closed).await;
+    }
+
+    pub fn alert(&self, alert: Alert) {
+        tracing::error!(kind = alert.kind(), "{alert}");
+        _ = self.events.send(Arc::new(Event::Alert(alert)));
+    }
+
+    /// Tells of transitions as they come back from the store, so only of those that took place.
+    pub fn transitions(&self, snapshot: &Snapshot, history: Vec<HistoryRow>, now: Timestamp) {
+        for HistoryRow { entry, by } in history {
+            let is_local = by == self.node;
+            let id = &entry.transition.app_id;
+            let record = snapshot.record(id);
+            if is_local {
+                log_transition(&entry);
+            }
+            if self.events.receiver_count() > 0 {
+                let currency = &self.options.currency;
+                let change = Change {
+                    transition: entry.transition.clone(),
+                    app: snapshot.describe(id, record, now, &self.options),
+                    sleep: entry.sleep.as_ref().map(|sleep| EndedSleep::of(sleep, currency)),
+                    is_local,
+                };
+                _ = self.events.send(Arc::new(Event::Transition(Box::new(change))));
+            }
+            if is_local && entry.alert {
+                let name = record.cloud.name.clone();
+                self.alert(Alert::App { id: id.clone(), name, cause: entry.transition.cause });
+            }
+        }
+    }
+
+    pub fn set_gauges(&self, snapshot: &Snapshot, now: Timestamp) {
+        let currency = &self.options.currency;
+        let mut counts = BTreeMap::from(Status::ALL.map(|status| (status, 0_u32)));
+        let mut saved = 0.0;
+        for (app, stored) in &snapshot.apps {
+            *counts.entry(stored.value.status()).or_default() +=
+                u32::from(stored.value.is_managed());
+            saved += snapshot.saved(app, now, currency);
+        }
+        for (status, count) in counts {
+            metrics::gauge!("reaper_apps", "status" => status.as_str()).set(count);
+        }
+        metrics::gauge!("reaper_saved", "currency" => currency.to_string()).set(saved);
+    }
+}
+
+fn log_transition(entry: &HistoryEntry) {
+    let Transition { app_id: app, from, to, cause, .. } = &entry.transition;
+    tracing::info!(%app, %from, %to, %cause, "transition");
+    metrics::counter!("reaper_transitions_total", "to" => to.as_str()).increment(1);
+    if *from == Status::WaitingForUp && *to == Status::Up {
+        metrics::histogram!("reaper_wake_duration_seconds").record(entry.lasted_ms as f64 / 1000.0);
+    }
+}

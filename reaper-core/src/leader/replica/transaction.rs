@@ -1,0 +1,179 @@
+//! Building a batch on top of the snapshot.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::{
+    keys::{HistoryRow, Key, LastAccess},
+    snapshot::Snapshot,
+};
+use crate::{
+    model::{Action, AppId, Audience, NodeId, Options, Timestamp, Visitor},
+    ports::store::{Batch, Revision, Shelf, Write},
+    rules::Decision,
+};
+
+/// Writes that hold only if the snapshot was current in what they rest on.
+pub(crate) struct Transaction<'a> {
+    pub snapshot: &'a Snapshot,
+    pub now: Timestamp,
+    pub options: &'a Options,
+    /// The leader that makes it.
+    pub node: &'a NodeId,
+    batch: Batch,
+}
+
+impl<'a> Transaction<'a> {
+    pub(super) fn new(
+        snapshot: &'a Snapshot,
+        now: Timestamp,
+        options: &'a Options,
+        node: &'a NodeId,
+    ) -> Self {
+        Self { snapshot, now, options, node, batch: Batch::default() }
+    }
+
+    pub(super) fn into_batch(self) -> Batch {
+        self.batch
+    }
+
+    /// Makes the commit fail if someone has changed this record since the snapshot.
+    pub fn expect(&mut self, key: Key<'_>) {
+        self.expect_revision(key.to_string(), self.snapshot.revision_of(key));
+    }
+
+    pub(super) fn expect_revision(&mut self, key: String, revision: Revision) {
+        self.batch.expect.push((key, revision));
+    }
+
+    pub fn put(&mut self, key: Key<'_>, value: &impl Serialize) {
+        if matches!(key, Key::App(_) | Key::Ledger(_)) {
+            self.set_aside_if_unreadable(key);
+        }
+        let value = serde_json::to_string(value).expect("records have only text for keys");
+        self.write(key.to_string(), key.shelf(), Some(value));
+    }
+
+    pub fn delete(&mut self, key: Key<'_>) {
+        self.write(key.to_string(), key.shelf(), None);
+    }
+
+    pub(super) fn write(&mut self, key: String, shelf: Shelf, value: Option<String>) {
+        self.batch.writes.push(Write { key, shelf, value });
+    }
+
+    /// Goes with any change of nodes or routes.
+    pub fn change_roster(&mut self) {
+        self.expect(Key::Roster);
+        self.put(Key::Roster, &());
+    }
+
+    /// Moves last accesses forward. Each also counts on the apps that are needed, which must
+    /// remember it even if the node that declared the need goes away.
+    pub fn note_accesses<'v>(
+        &mut self,
+        accesses: impl IntoIterator<Item = (&'v AppId, Timestamp, Option<&'v Visitor>)>,
+    ) {
+        let snapshot = self.snapshot;
+        let mut latest = BTreeMap::new();
+        for (app, at, visitor) in accesses {
+            for each in snapshot
+                .catalogue
+                .with_needs(app)
+                .filter(|each| snapshot.last_access(each) < Some(at))
+            {
+                let known = latest.entry(each).or_insert((at, visitor));
+                *known = (known.0.max(at), known.1.or(visitor));
+            }
+        }
+        for (app, (at, visitor)) in latest {
+            let visitor =
+                visitor.or_else(|| snapshot.traffic.get(app)?.value.visitor.as_ref()).cloned();
+            self.expect(Key::Traffic(app));
+            self.put(Key::Traffic(app), &LastAccess { at, visitor });
+        }
+    }
+
+    /// The decision to which a request or an admin adds an order.
+    pub fn decision(&self, app: &AppId) -> Decision {
+        let mut decision = Decision::unchanged(app, self.snapshot.record(app), self.now);
+        if self.snapshot.catalogue.policies.contains_key(app) {
+            decision.manage();
+        }
+        decision
+    }
+
+    /// Stores a record, its history and the sleep that it ends as one.
+    pub fn record(&mut self, decision: &Decision) {
+        let snapshot = self.snapshot;
+        let app = &decision.app;
+        let before = snapshot.record(app);
+        self.keep_ledger(decision);
+        if decision.record() == before {
+            return;
+        }
+        self.expect(Key::App(app));
+        self.put(Key::App(app), decision.record());
+        self.keep_history(decision);
+        if decision.command == Some(Action::Stop) {
+            // A stop holds only if nothing that could forbid it has changed.
+            self.expect(Key::KillSwitch);
+            self.expect(Key::Roster);
+            for user in snapshot.catalogue.with_dependents(app) {
+                self.expect(Key::App(user));
+                self.expect(Key::Traffic(user));
+            }
+        }
+        if before.is_managed() && !decision.record().is_managed() {
+            self.expect(Key::Roster);
+            self.delete(Key::Traffic(app));
+        }
+    }
+
+    /// Adds the new transitions, and deletes as many of the oldest.
+    fn keep_history(&mut self, decision: &Decision) {
+        let app = &decision.app;
+        let before = self.snapshot.record(app);
+        let kept = u64::from(self.options.tuning.history_size);
+        for (number, entry) in (before.past.transitions + 1..).zip(&decision.history) {
+            if number + kept > decision.record().past.transitions {
+                self.put(
+                    Key::History(app, number),
+                    &HistoryRow { entry: entry.clone(), by: self.node.clone() },
+                );
+            }
+            if let Some(oldest) =
+                number.checked_sub(kept).filter(|old| (1..=before.past.transitions).contains(old))
+            {
+                self.delete(Key::History(app, oldest));
+            }
+        }
+    }
+
+    /// The ledger also remembers whose the app is, for when it has no route any more.
+    fn keep_ledger(&mut self, decision: &Decision) {
+        let snapshot = self.snapshot;
+        let app = &decision.app;
+        let before = snapshot.ledgers.get(app);
+        let routes = || snapshot.catalogue.governing(app);
+        let known = before
+            .into_iter()
+            .flat_map(|ledger| &ledger.audience)
+            .map(|known| (&known.tenant, &known.teams));
+        let changed_hands = routes().next().is_some()
+            && !known.eq(routes().map(|route| (&route.tenant, &route.teams)));
+        if !changed_hands && decision.finished_sleep.is_none() {
+            return;
+        }
+        let mut ledger = before.cloned().unwrap_or_default();
+        if changed_hands {
+            ledger.audience = routes().map(|route| Audience::of(route)).collect();
+        }
+        if let Some(sleep) = &decision.finished_sleep {
+            ledger.add(sleep, self.options.timezone);
+        }
+        self.expect(Key::App(app));
+        self.put(Key::Ledger(app), &ledger);
+    }
+}

@@ -1,0 +1,49 @@
+//! The words of the reaper, as plain data: ids, time, routes, an app's record, and events.
+
+#[macro_use]
+pub(crate) mod format;
+
+mod app;
+pub(crate) mod calendar;
+mod cause;
+mod deployment;
+mod event;
+pub mod header;
+mod id;
+mod invalid;
+mod kill_switch;
+mod options;
+mod overrides;
+mod record;
+mod route;
+mod sleep;
+mod status;
+mod time;
+mod zones;
+
+pub use self::{
+    app::App,
+    deployment::{Action, Progress},
+    event::{Alert, Change, Event},
+    id::{AppId, DeploymentId, NodeId, OwnerId, RouteId},
+    invalid::Invalid,
+    kill_switch::KillSwitch,
+    options::{Options, Tuning},
+    overrides::Origin,
+    route::{ApiBehavior, Domain, Filter, Filters, Range, Route, Settings, Slot, Source, Target},
+    sleep::{Currency, EndedSleep},
+    status::{Status, StaysUp, Transition, Visitor},
+    time::Timestamp,
+};
+pub(crate) use self::{
+    cause::{Awaited, Cause},
+    overrides::{Edit, Overrides},
+    record::{
+        AppRecord, Backoff, Boot, Closing, HistoryEntry, LastStart, Management, PendingCommand,
+        Phase, Running, StartStep, Startup, WakeRequest,
+    },
+    route::{Audience, Declaration, Schedule, Tolerant},
+    sleep::{AppCost, FinishedSleep, Rate, Sleep, amount, rounded},
+    status::MAX_VISITOR_TEXT,
+    time::{backoff, hours, millis},
+};

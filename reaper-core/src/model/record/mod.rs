@@ -1,0 +1,194 @@
+//! All that the reaper remembers of an app. Only the rules change it.
+
+mod phase;
+mod stored;
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use self::phase::{Backoff, Boot, Closing, Phase, Running, StartStep, Startup};
+use self::stored::StoredRecord;
+use super::{
+    cause::Cause,
+    deployment::{Action, Progress},
+    id::{DeploymentId, OwnerId},
+    options::Options,
+    sleep::{AppCost, FinishedSleep, Sleep},
+    status::{Status, Transition, Visitor},
+    time::Timestamp,
+};
+
+/// The state of one app. It is stored as a whole, by compare-and-swap.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(from = "StoredRecord", into = "StoredRecord")]
+pub(crate) struct AppRecord {
+    pub phase: Phase,
+    /// When the phase began.
+    pub since: Timestamp,
+    /// Why the phase began.
+    pub cause: Cause,
+    pub management: Management,
+    pub cloud: CloudView,
+    /// The command whose result is not known yet. It outlives a reset and a time-out, since it
+    /// may still take effect.
+    pub pending: Option<PendingCommand>,
+    /// The reaper asked for a stop, and has not seen the app come up since.
+    pub stopped_by_reaper: bool,
+    /// Who waits for the app. Entering `Up` or `Failed` ends the wait.
+    pub wake: Option<WakeRequest>,
+    /// An admin has forbidden a stop until then.
+    pub keep_up_until: Option<Timestamp>,
+    /// The sleep that is being counted. It runs from the end of the reaper's stop to any start.
+    pub sleep: Option<Sleep>,
+    /// Rises with each change of phase and each command. A reading or a probe that was asked for
+    /// under an earlier epoch is out of date, and is dropped.
+    pub epoch: u64,
+    pub past: Past,
+}
+
+impl AppRecord {
+    pub fn status(&self) -> Status {
+        self.phase.status()
+    }
+
+    /// Whether the reaper looks after the app, be it only to release it.
+    pub fn is_managed(&self) -> bool {
+        self.management != Management::Forgotten
+    }
+
+    pub fn is_missing(&self) -> bool {
+        self.phase == Phase::Missing
+    }
+
+    /// The cost, if savings are counted and it was read in today's currency.
+    pub fn cost_in(&self, options: &Options) -> Option<&AppCost> {
+        let cost = self.cloud.cost.as_ref();
+        cost.filter(|cost| options.savings && cost.currency == options.currency)
+    }
+
+    /// The pending command, if it does this.
+    pub fn pending(&self, action: Action) -> Option<&PendingCommand> {
+        self.pending.as_ref().filter(|command| command.action == action)
+    }
+
+    /// Whether requests must be kept from the app.
+    pub fn is_asleep(&self) -> bool {
+        let may_be_stopping = self.pending(Action::Stop).is_some();
+        match self.phase {
+            Phase::Stopping | Phase::Down | Phase::Starting(_) => true,
+            Phase::Unknown { presumed_asleep } => presumed_asleep || may_be_stopping,
+            Phase::Up(_) | Phase::Failed { .. } => may_be_stopping,
+            Phase::Missing => false,
+        }
+    }
+}
+
+/// Whether the app is the reaper's to look after.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Management {
+    /// It never had a route, or has been released. Its record is kept for its history.
+    #[default]
+    Forgotten,
+    Managed {
+        since: Timestamp,
+    },
+    /// It has lost its last route. It is started if it sleeps, and then forgotten.
+    Releasing {
+        since: Timestamp,
+        has_tried_start: bool,
+    },
+}
+
+impl Management {
+    /// When the reaper began to manage the app.
+    pub fn since(self) -> Option<Timestamp> {
+        match self {
+            Self::Forgotten => None,
+            Self::Managed { since } | Self::Releasing { since, .. } => Some(since),
+        }
+    }
+
+    pub fn is_releasing(self) -> bool {
+        matches!(self, Self::Releasing { .. })
+    }
+}
+
+/// What the cloud last said of the app.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct CloudView {
+    pub name: Option<String>,
+    pub owner: Option<OwnerId>,
+    /// Its state in the cloud's own words. It is only shown.
+    pub raw_state: Option<String>,
+    pub domains: Vec<String>,
+    pub cost: Option<AppCost>,
+    /// The serial of the newest deployment that the rules have taken into account.
+    pub newest_serial: Option<u64>,
+    /// The newest deployment that starts the app, whoever asked for it.
+    pub last_start: Option<LastStart>,
+    /// A deployment of any kind was under way.
+    pub is_deploying: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct LastStart {
+    pub serial: u64,
+    pub progress: Progress,
+    /// When it was seen to end, or else its date.
+    pub at: Timestamp,
+}
+
+/// A start or a stop. It is stored before it is sent, so that a crash cannot make it be sent twice.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct PendingCommand {
+    pub action: Action,
+    /// When it was decided.
+    pub at: Timestamp,
+    /// The serial of the newest deployment before it.
+    #[serde(rename = "after")]
+    pub after_serial: u64,
+    /// When the call returned or timed out.
+    pub answered_at: Option<Timestamp>,
+    /// The cloud said yes. Otherwise the call has not returned, or its answer was unclear.
+    pub accepted: bool,
+    /// What the cloud called it, if it said.
+    pub deployment: Option<DeploymentId>,
+}
+
+impl PendingCommand {
+    /// From when the wait for a sign of it counts.
+    pub fn awaited_since(&self) -> Timestamp {
+        self.answered_at.unwrap_or(self.at)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct WakeRequest {
+    pub cause: Cause,
+    pub visitor: Option<Visitor>,
+}
+
+/// What earlier phases have left behind.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Past {
+    /// How many transitions there have been, which numbers the history.
+    pub transitions: u64,
+    pub last_up_at: Option<Timestamp>,
+    pub last_down_at: Option<Timestamp>,
+    pub last_command_at: Option<Timestamp>,
+    pub woken_by: Option<Visitor>,
+    pub usual_boot_ms: Option<u64>,
+    /// A sleep that has ended since the last transition. It is announced with the next.
+    pub unannounced_sleep: Option<FinishedSleep>,
+}
+
+/// A row of an app's history.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct HistoryEntry {
+    pub transition: Transition,
+    /// How long the state before it lasted.
+    pub lasted_ms: u64,
+    /// Someone should be told.
+    pub alert: bool,
+    /// The sleep that has ended since the entry before.
+    pub sleep: Option<FinishedSleep>,
+}

@@ -1,0 +1,270 @@
+//! Filters that tell monitoring from traffic.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    fmt,
+    sync::{Arc, LazyLock, Weak},
+};
+
+use http::{HeaderMap, HeaderName, Uri, header::USER_AGENT};
+use parking_lot::Mutex;
+use regex::bytes::{RegexSet, RegexSetBuilder};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::{
+    model::{
+        Invalid, MAX_VISITOR_TEXT,
+        format::{
+            Format, Label, ListOf, Optional, Table, UnknownKeys, read_choice, read_text,
+            table_schema,
+        },
+    },
+    sync::PerThread,
+};
+
+const MAX_FILTERS: usize = 100;
+const MAX_REGEX_LENGTH: usize = 1000;
+/// Of all the regexes of one route on one source, compiled.
+const MAX_COMPILED_SIZE: usize = 2 << 20;
+
+/// The part of a request that a filter looks at.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(tag = "source", content = "name", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Source {
+    /// The path, without the query.
+    Path,
+    /// The path and the query.
+    Uri,
+    /// The `User-Agent` header.
+    UserAgent,
+    /// Any value of this header.
+    Header(String),
+    /// Any value of this query parameter, decoded.
+    Query(String),
+}
+
+/// Marks the requests in whose `source` the `regex` is found as monitoring.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+pub struct Filter {
+    /// Where to search.
+    #[serde(flatten)]
+    pub source: Source,
+    /// What to search for. It is not anchored.
+    pub regex: String,
+}
+
+impl Filter {
+    /// The filter for exactly this [`Visitor`](crate::Visitor)'s user agent. It is anchored, or
+    /// a scanner that calls itself `Mozilla/5.0` would take every browser with it.
+    pub fn user_agent(text: &str) -> Self {
+        let end = if text.chars().count() < MAX_VISITOR_TEXT { "$" } else { "" };
+        Self { source: Source::UserAgent, regex: format!("^{}{end}", regex::escape(text)) }
+    }
+
+    fn check(&self) -> Result<(), Invalid> {
+        if let Source::Header(name) = &self.source {
+            header_name(name)?;
+        }
+        compile([self.regex.as_str()]).map(drop).map_err(|invalid| invalid.within("regex"))
+    }
+}
+
+/// Makes a source from the name that came with it, unless that does not fit.
+type MakeSource = fn(Option<String>) -> Option<Source>;
+
+const SOURCES: &[(&str, MakeSource)] = &[
+    ("path", |name| name.is_none().then_some(Source::Path)),
+    ("uri", |name| name.is_none().then_some(Source::Uri)),
+    ("user_agent", |name| name.is_none().then_some(Source::UserAgent)),
+    ("header", |name| name.map(Source::Header)),
+    ("query", |name| name.map(Source::Query)),
+];
+
+impl Format for Filter {
+    type Typed = Self;
+
+    fn read(value: &Value, unknown: UnknownKeys) -> Result<Self, Invalid> {
+        let mut table = Table::new(value, unknown)?;
+        let mut name = None;
+        table.read_over::<Optional<Label>>("name", &mut name)?;
+        let make_source = table.require("source", |value| read_choice(value, SOURCES))?;
+        let regex = table.require("regex", read_text)?.to_owned();
+        table.finish()?;
+        let misplaced = "the sources header and query need a name, and the others take none";
+        let source = make_source(name).ok_or_else(|| Invalid::new(misplaced).within("name"))?;
+        Ok(Self { source, regex })
+    }
+
+    fn write(filter: &Self) -> impl Serialize {
+        filter
+    }
+
+    fn schema() -> Value {
+        let sources: Vec<_> = SOURCES.iter().map(|(name, _)| name).collect();
+        table_schema(&[
+            ("source", "Where to search.", json!({ "type": "string", "enum": sources })),
+            ("name", "The name of the header or of the query parameter.", Label::schema()),
+            ("regex", "What to search for. It is not anchored.", Label::schema()),
+        ])
+    }
+}
+
+/// A route's filters, compiled to one search for each source.
+#[derive(Clone, Default)]
+pub struct Filters(Option<Arc<Compiled>>);
+
+struct Compiled {
+    filters: Vec<Filter>,
+    searches: Vec<(RequestPart, RegexSet)>,
+    /// A regex lends its scratch space without a lock only to the first thread that used it.
+    /// A clone shares the program and has scratch space of its own.
+    clones: PerThread<Box<[(RequestPart, RegexSet)]>, 32>,
+}
+
+#[derive(Clone)]
+enum RequestPart {
+    Path,
+    Uri,
+    Header(HeaderName),
+    Query(String),
+}
+
+/// Thousands of routes tend to have the same few filters, which are large once compiled.
+static IN_USE: LazyLock<Mutex<HashMap<Vec<Filter>, Weak<Compiled>>>> =
+    LazyLock::new(Mutex::default);
+
+impl Filters {
+    /// Compiles at most 100 filters.
+    pub fn new(filters: Vec<Filter>) -> Result<Self, Invalid> {
+        if filters.is_empty() {
+            return Ok(Self(None));
+        }
+        if filters.len() > MAX_FILTERS {
+            return Err(Invalid::new(format!(
+                "at most {MAX_FILTERS} filters, found {}",
+                filters.len()
+            )));
+        }
+        if let Some(compiled) = IN_USE.lock().get(&filters).and_then(Weak::upgrade) {
+            return Ok(Self(Some(compiled)));
+        }
+        let searches = searches(&filters).map_err(|together| {
+            let mut filters = filters.iter().enumerate();
+            let culprit = filters
+                .find_map(|(i, filter)| Some(filter.check().err()?.within(&format!("[{i}]"))));
+            culprit.unwrap_or(together)
+        })?;
+        let compiled =
+            Arc::new(Compiled { filters: filters.clone(), searches, clones: PerThread::new() });
+        let mut in_use = IN_USE.lock();
+        if in_use.len() == in_use.capacity() {
+            in_use.retain(|_, compiled| compiled.strong_count() > 0);
+        }
+        in_use.insert(filters, Arc::downgrade(&compiled));
+        Ok(Self(Some(compiled)))
+    }
+
+    /// The filters as they were given.
+    pub fn as_slice(&self) -> &[Filter] {
+        self.0.as_ref().map_or(&[], |compiled| &compiled.filters)
+    }
+
+    #[inline]
+    pub(crate) fn matches(&self, uri: &Uri, headers: &HeaderMap) -> bool {
+        self.0.as_ref().is_some_and(|compiled| compiled.matches(uri, headers))
+    }
+}
+
+impl Compiled {
+    fn matches(&self, uri: &Uri, headers: &HeaderMap) -> bool {
+        let searches = self.clones.mine().get_or_init(|| self.searches.as_slice().into());
+        searches.iter().any(|(part, regexes)| {
+            let found = |text: &str| regexes.is_match(text.as_bytes());
+            match part {
+                RequestPart::Path => found(uri.path()),
+                RequestPart::Uri => found(uri.path_and_query().map_or("/", |both| both.as_str())),
+                RequestPart::Header(name) => {
+                    headers.get_all(name).iter().any(|value| regexes.is_match(value.as_bytes()))
+                }
+                RequestPart::Query(name) => {
+                    form_urlencoded::parse(uri.query().unwrap_or("").as_bytes())
+                        .any(|(key, value)| key == *name && found(&value))
+                }
+            }
+        })
+    }
+}
+
+fn searches(filters: &[Filter]) -> Result<Vec<(RequestPart, RegexSet)>, Invalid> {
+    let mut by_source = BTreeMap::<_, Vec<_>>::new();
+    for filter in filters {
+        by_source.entry(&filter.source).or_default().push(filter.regex.as_str());
+    }
+    let search = |(source, regexes): (&Source, Vec<&str>)| {
+        let part = match source {
+            Source::Path => RequestPart::Path,
+            Source::Uri => RequestPart::Uri,
+            Source::UserAgent => RequestPart::Header(USER_AGENT),
+            Source::Header(name) => RequestPart::Header(header_name(name)?),
+            Source::Query(name) => RequestPart::Query(name.clone()),
+        };
+        Ok((part, compile(regexes)?))
+    };
+    by_source.into_iter().map(search).collect()
+}
+
+fn header_name(name: &str) -> Result<HeaderName, Invalid> {
+    name.parse().map_err(|_| Invalid::expected("a header's name", &name.into()).within("name"))
+}
+
+fn compile<'a>(regexes: impl IntoIterator<Item = &'a str>) -> Result<RegexSet, Invalid> {
+    let regexes: Vec<_> = regexes.into_iter().collect();
+    // An empty regex would make every request monitoring, and so stop an app that is in use.
+    if regexes.iter().any(|regex| regex.is_empty() || regex.len() > MAX_REGEX_LENGTH) {
+        return Err(Invalid::new(format!("expected a regex of 1 to {MAX_REGEX_LENGTH} bytes")));
+    }
+    RegexSetBuilder::new(regexes).size_limit(MAX_COMPILED_SIZE).build().map_err(|error| {
+        let cause = match &error {
+            // The lines before the last repeat the regex, and point into it.
+            regex::Error::Syntax(message) => message.lines().last().unwrap_or_default(),
+            _ => "it exceeds the size limit once compiled",
+        };
+        Invalid::new(format!("bad regex: {}", cause.trim_start_matches("error: ")))
+    })
+}
+
+impl Format for Filters {
+    type Typed = Self;
+
+    fn read(value: &Value, unknown: UnknownKeys) -> Result<Self, Invalid> {
+        Self::new(ListOf::<Filter>::read(value, unknown)?)
+    }
+
+    fn write(filters: &Self) -> impl Serialize {
+        filters
+    }
+
+    fn schema() -> Value {
+        ListOf::<Filter>::schema()
+    }
+}
+
+impl PartialEq for Filters {
+    fn eq(&self, other: &Self) -> bool {
+        self.as_slice() == other.as_slice()
+    }
+}
+
+impl fmt::Debug for Filters {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.as_slice().fmt(f)
+    }
+}
+
+impl Serialize for Filters {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.as_slice().serialize(serializer)
+    }
+}

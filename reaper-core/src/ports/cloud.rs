@@ -1,0 +1,226 @@
+//! The port to the provider that runs the apps, in the reaper's own words.
+
+use async_trait::async_trait;
+
+use crate::model::{AppId, Currency, DeploymentId, Domain, OwnerId, Target, Timestamp, header};
+
+pub use crate::model::{Action, Progress};
+
+/// A provider of apps that can be stopped and started.
+///
+/// The engine sets the time-outs and paces the calls. An implementation must never retry
+/// [`start`](Cloud::start) or [`stop`](Cloud::stop): they need not be idempotent.
+#[async_trait]
+pub trait Cloud: Send + Sync + 'static {
+    /// Every app in reach, in one call. It may lag: a disagreement only prompts an `inspect`.
+    async fn survey(&self) -> Result<Vec<Listing>, CloudError>;
+
+    /// A close look at one app.
+    async fn inspect(&self, app: &AppRef) -> Result<Inspection, CloudError>;
+
+    /// How many calls an `inspect` takes out of the budget.
+    fn calls_per_inspection(&self) -> u32 {
+        1
+    }
+
+    /// The app's latest deployments, newest first, in one call. Every start and stop must show
+    /// here sooner or later: that is how a command is traced after a crash.
+    async fn deployments(&self, app: &AppRef) -> Result<Vec<Deployment>, CloudError> {
+        Ok(self.inspect(app).await?.deployments)
+    }
+
+    /// Asks for a start, and returns its deployment's id if the provider gives one.
+    async fn start(&self, app: &AppRef) -> Result<Option<DeploymentId>, CloudError>;
+
+    /// Asks for a stop.
+    async fn stop(&self, app: &AppRef) -> Result<(), CloudError>;
+
+    /// Sends one request to the app itself. Only routes with a target are probed.
+    async fn probe(&self, _probe: &Probe) -> Answer {
+        Answer::Success
+    }
+
+    /// The domains and sizes of one owner's apps, in one call. Without them there is no
+    /// *Detect* and no amount saved.
+    async fn profiles(&self, _owner: &OwnerId) -> Result<Vec<Profile>, CloudError> {
+        Ok(Vec::new())
+    }
+
+    /// The list prices of one zone, in one call.
+    async fn prices(&self, _zone: &str, _currency: &Currency) -> Result<Vec<Price>, CloudError> {
+        Ok(Vec::new())
+    }
+}
+
+/// An app, and where it was last known to be.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct AppRef {
+    /// The app.
+    pub id: AppId,
+    /// A hint, which may be wrong.
+    pub owner: Option<OwnerId>,
+}
+
+/// What the provider says of an app's state.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Condition {
+    /// It serves, perhaps while a new version deploys.
+    Running,
+    /// It is on its way up and does not serve yet.
+    Starting,
+    /// It does not run, whether it was stopped or failed to start.
+    Stopped,
+    /// The reaper must neither stop nor start it, for this reason.
+    Barred(String),
+    /// The provider's answers fit none of the above.
+    Unclear,
+}
+
+/// An app's name and state.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Listing {
+    /// The app.
+    pub id: AppId,
+    /// Its owner.
+    pub owner: OwnerId,
+    /// Its name, for people.
+    pub name: String,
+    /// Its state.
+    pub condition: Condition,
+    /// The state in the provider's words. It is only shown.
+    pub raw_state: String,
+}
+
+/// The result of a close look.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Inspection {
+    /// The app's name and state.
+    pub app: Listing,
+    /// Its latest deployments, newest first.
+    pub deployments: Vec<Deployment>,
+}
+
+/// Something that the provider did to an app.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Deployment {
+    /// What [`Cloud::start`] returned.
+    pub id: DeploymentId,
+    /// Its rank among the app's deployments, from 1. A later one has a higher serial.
+    pub serial: u64,
+    /// What it does.
+    pub action: Action,
+    /// How far it is.
+    pub progress: Progress,
+    /// When it began.
+    pub at: Timestamp,
+}
+
+/// A request that tells whether an app answers.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Probe {
+    /// Where to send it.
+    pub target: Target,
+    /// The `Host` to send, if not the target's own.
+    pub host: Option<String>,
+    /// A path to `GET`. Without one, the request is `HEAD /`.
+    pub ready_path: Option<String>,
+}
+
+/// Who answered a probe, and how.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Answer {
+    /// Nobody, or the platform in the app's place.
+    Silent,
+    /// An unmarked 404, which is the app's unless a balancer fails to mark its own.
+    NotFound,
+    /// The app, with any other status but a 2xx.
+    Other,
+    /// The app, with a 2xx.
+    Success,
+}
+
+impl Answer {
+    /// Judges an HTTP response. The platform's balancer marks its own 404.
+    #[inline]
+    pub fn of(status: http::StatusCode, headers: &http::HeaderMap) -> Self {
+        match status.as_u16() {
+            200..=299 => Self::Success,
+            502..=504 => Self::Silent,
+            404 if headers.contains_key(header::PLATFORM_404) => Self::Silent,
+            404 => Self::NotFound,
+            _ => Self::Other,
+        }
+    }
+}
+
+/// What changes rarely about an app.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Profile {
+    /// The app's name and state.
+    pub app: Listing,
+    /// The domains on which the platform serves it.
+    pub domains: Vec<Domain>,
+    /// What it runs on.
+    pub size: Option<Size>,
+}
+
+/// What an app runs on.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Size {
+    /// The zone, as [`Cloud::prices`] takes it.
+    pub zone: String,
+    /// The least that it runs on.
+    pub min: Scale,
+    /// The most that it may scale to.
+    pub max: Scale,
+}
+
+/// So many instances of one flavor.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Scale {
+    /// The flavor's name, for people.
+    pub flavor: String,
+    /// The [`Price::id`] of the flavor.
+    pub price_id: String,
+    /// The number of instances.
+    pub instances: u32,
+}
+
+/// The list price of one instance.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Price {
+    /// What [`Scale::price_id`] names.
+    pub id: String,
+    /// The price of an hour.
+    pub hourly: f64,
+}
+
+/// Why a call failed. Only after [`Unknown`](CloudError::Unknown) may a command have taken effect.
+///
+/// The texts are logged and stored: keep secrets out of them.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum CloudError {
+    /// The credentials were refused.
+    #[error("the cloud refused the token, which may have expired")]
+    Unauthorized,
+    /// Too many calls.
+    #[error("the cloud's rate limit was reached")]
+    RateLimited,
+    /// The request was never sent.
+    #[error("the cloud cannot be reached: {0}")]
+    Unreachable(String),
+    /// There is no such app, as far as the credentials can see.
+    #[error("the cloud does not show this app: it was deleted, or is out of the token's reach")]
+    NotFound,
+    /// The app has nothing to start.
+    #[error("the app was never deployed")]
+    NeverDeployed,
+    /// Refused for a reason that asking again will not change.
+    #[error("the cloud refused: {0}")]
+    Refused(String),
+    /// A time-out, a 5xx or a reply that cannot be read.
+    #[error("no clear answer from the cloud: {0}")]
+    Unknown(String),
+}

@@ -1,0 +1,119 @@
+//! The one narrow way from a node to the leaders: report traffic, and follow changes.
+//!
+//! A leader's own node uses it in memory. A worker carries it over some transport, whose far end
+//! calls [`Admin::report`](crate::admin::Admin::report) and
+//! [`Admin::follow`](crate::admin::Admin::follow). The messages are opaque and serializable.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+
+use super::store::Revision;
+use crate::model::{AppId, Declaration, NodeId, Overrides, Status, Timestamp, Visitor};
+
+/// How a node reaches the leaders.
+#[async_trait]
+pub trait Link: Send + Sync + 'static {
+    /// Hands over what the node has seen and what it wants.
+    async fn report(&self, report: &Report) -> Result<Receipt, LinkError>;
+
+    /// What changed after `since`. It waits up to a second for a change if there is none.
+    async fn follow(&self, since: Revision) -> Result<Update, LinkError>;
+}
+
+/// No leader could answer. The node keeps what it had to say, and tries again.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct LinkError(pub String);
+
+/// What a node tells the leaders.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Report {
+    pub(crate) node: NodeId,
+    #[serde(rename = "presence")]
+    pub(crate) node_state: NodeState,
+    /// The sequence of the last report that a leader stored. If the store has an earlier one, it
+    /// has lost some of what this node said.
+    #[serde(default)]
+    pub(crate) last_stored: u64,
+    /// Sent until a leader has it.
+    pub(crate) routes: Option<Declaration>,
+    pub(crate) accesses: BTreeMap<AppId, LastRequest>,
+    pub(crate) wakes: BTreeMap<AppId, Option<Visitor>>,
+    /// Apps that are held to be up, but for which the platform has answered.
+    #[serde(rename = "doubts")]
+    pub(crate) rechecks: Vec<AppId>,
+    pub(crate) goodbye: bool,
+}
+
+/// The part of a report that is stored as it stands.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct NodeState {
+    /// Rises with each report, so that one that arrives late overwrites nothing.
+    pub sequence: u64,
+    pub is_leader: bool,
+    pub dry_run: bool,
+    /// Until its host has declared its routes, no app is released.
+    pub has_declared: bool,
+    /// The revision up to which the gates had been set before the traffic was collected.
+    /// This is a node's answer to a closing.
+    pub seen: Revision,
+    /// The apps with requests open or held.
+    pub load: BTreeMap<AppId, Load>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Load {
+    pub in_flight: u64,
+    pub held: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct LastRequest {
+    /// An age, not a time: the clocks of nodes may disagree.
+    pub age_ms: u64,
+    pub visitor: Option<Visitor>,
+}
+
+/// A leader's answer to a [`Report`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Receipt {
+    /// The revision that holds the report; none if the leaders lack the node's routes.
+    pub(crate) stored_at: Option<Revision>,
+}
+
+/// What a node needs to know of the changes after a revision.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Update {
+    pub(crate) revision: Revision,
+    pub(crate) now: Timestamp,
+    /// Present when the update is whole: any app that it does not name is then awake.
+    pub(crate) overrides: Option<Arc<Overrides>>,
+    pub(crate) apps: Vec<(AppId, GateView)>,
+}
+
+/// An app as its gate sees it, with the apps that it needs folded in.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct GateView {
+    pub status: Status,
+    pub asleep: bool,
+    pub closing: Option<Timestamp>,
+    /// The leaders know that someone waits, so there is no need to tell them.
+    pub awaited: bool,
+    pub failure: Option<WakeFailure>,
+    pub name: Option<String>,
+    /// When the current state began.
+    pub since: Timestamp,
+    pub deployed_at: Option<Timestamp>,
+    pub usual_boot_ms: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum WakeFailure {
+    TimedOut,
+    #[serde(other)]
+    Other,
+}

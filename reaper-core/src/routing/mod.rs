@@ -1,0 +1,12 @@
+//! From routes to apps: which routes are served, and what they ask for each app.
+
+mod catalogue;
+mod domains;
+mod policy;
+mod sources;
+
+pub use self::domains::DomainIndex;
+pub(crate) use self::{
+    catalogue::{Catalogue, Versions},
+    policy::Policy,
+};

@@ -1,0 +1,91 @@
+//! When an app that is up may be stopped. This changes nothing, so admins and forecasts can ask too.
+
+use super::inputs::Situation;
+use crate::model::{AppRecord, Progress, StaysUp, Timestamp};
+
+/// What stands between an app that is up and its next sleep.
+pub(crate) struct IdleRule<'a> {
+    pub record: &'a AppRecord,
+    pub situation: &'a Situation<'a>,
+}
+
+impl IdleRule<'_> {
+    /// The first reason that applies.
+    pub fn stays_up(&self) -> Option<StaysUp> {
+        let forbidden = self.situation.stops_forbidden;
+        self.unsettled_deployment().or(self.promised_up()).or(self.in_use()).or(forbidden)
+    }
+
+    /// When the app will be stopped if nothing happens.
+    pub fn reap_at(&self) -> Option<Timestamp> {
+        let Situation { now, usage, policy, is_wanted, stops_forbidden, .. } = *self.situation;
+        if !is_wanted || self.unsettled_deployment().or(stops_forbidden).is_some() {
+            return None;
+        }
+        let is_ongoing = usage.own.is_ongoing || usage.dependents.is_ongoing;
+        let idle_at = if is_ongoing { now + policy.grace_period } else { self.idle_at() };
+        let earliest = idle_at.max(self.kept_up_until().unwrap_or_default());
+        let outside_ranges = policy.schedule.first_gap(earliest.max(now))?;
+        Some(if outside_ranges > now { outside_ranges } else { earliest })
+    }
+
+    pub fn kept_up_until(&self) -> Option<Timestamp> {
+        self.record.keep_up_until.max(self.situation.usage.dependents_kept_up_until)
+    }
+
+    /// The last request, start or deployment, or else when the reaper began to manage the app.
+    fn last_own_use(&self) -> Timestamp {
+        let uses = [
+            self.situation.usage.own.last_at,
+            self.record.past.last_up_at,
+            self.record.cloud.last_start.map(|start| start.at),
+            self.record.management.since(),
+        ];
+        uses.into_iter().flatten().max().unwrap_or(self.situation.now)
+    }
+
+    pub(super) fn last_use(&self) -> Timestamp {
+        self.last_own_use().max(self.situation.usage.dependents.last_at.unwrap_or_default())
+    }
+
+    /// When the grace period ends.
+    pub(super) fn idle_at(&self) -> Timestamp {
+        self.last_use() + self.situation.policy.grace_period
+    }
+
+    pub(super) fn unsettled_deployment(&self) -> Option<StaysUp> {
+        if self.record.cloud.is_deploying || self.record.pending.is_some() {
+            return Some(StaysUp::Deploying);
+        }
+        match self.record.cloud.last_start?.progress {
+            Progress::UnderWay => Some(StaysUp::Deploying),
+            Progress::Failed | Progress::Cancelled => Some(StaysUp::DeployFailed),
+            Progress::Succeeded => None,
+        }
+    }
+
+    /// A keep-up or a range.
+    pub(super) fn promised_up(&self) -> Option<StaysUp> {
+        let Situation { now, policy, .. } = *self.situation;
+        if self.kept_up_until() > Some(now) {
+            Some(StaysUp::KeepUp)
+        } else {
+            policy.schedule.open_until(now).map(|_| StaysUp::MustBeUp)
+        }
+    }
+
+    pub(super) fn in_use(&self) -> Option<StaysUp> {
+        let Situation { now, usage, .. } = *self.situation;
+        if usage.own.is_ongoing {
+            Some(StaysUp::OpenRequests)
+        } else if usage.dependents.is_ongoing {
+            Some(StaysUp::Needed)
+        } else if self.idle_at() <= now {
+            None
+        } else if usage.dependents.last_at >= Some(self.last_own_use()) {
+            Some(StaysUp::Needed)
+        } else {
+            Some(StaysUp::Traffic)
+        }
+    }
+}
