@@ -7,6 +7,7 @@ use std::{
 };
 
 use async_trait::async_trait;
+use file_id::{FileId, get_file_id};
 use reaper_core::{
     Clock, SystemClock, Timestamp,
     store::{Batch, Changes, Record, Revision, Shelf, Store, StoreError},
@@ -30,7 +31,8 @@ pub struct SqliteStore {
     path: PathBuf,
     /// Made on first use, because that takes a runtime.
     pool: OnceLock<SqlitePool>,
-    migrated: OnceCell<()>,
+    /// Which file was at the path when it was migrated.
+    migrated: OnceCell<FileId>,
 }
 
 enum Failure {
@@ -79,11 +81,25 @@ impl SqliteStore {
         work: impl Future<Output = Result<T, Failure>>,
     ) -> Result<T, StoreError> {
         let migrated = self.migrated.get_or_try_init(|| self.migrate()).await;
-        migrated.map_err(|failure| self.explain(failure))?;
-        work.await.map_err(|failure| self.explain(failure))
+        let opened = *migrated.map_err(|failure| self.explain(failure))?;
+        let result = work.await.map_err(|failure| self.explain(failure));
+        // SQLite goes on writing to a file that was deleted, and all of that is lost at the restart.
+        if self.file_id()? != opened {
+            return Err(self.lost_file());
+        }
+        result
     }
 
-    async fn migrate(&self) -> Result<(), Failure> {
+    fn file_id(&self) -> Result<FileId, StoreError> {
+        get_file_id(&self.path).map_err(|_| self.lost_file())
+    }
+
+    fn lost_file(&self) -> StoreError {
+        let path = self.path.display();
+        StoreError::Unavailable(format!("{path} was deleted or replaced: restart the program"))
+    }
+
+    async fn migrate(&self) -> Result<FileId, Failure> {
         let mut tx = self.write().await?;
         let exists = "SELECT count(*) FROM sqlite_schema WHERE name = 'reaper_head'";
         let is_new = sqlx::query_scalar::<_, i64>(exists).fetch_one(&mut *tx).await? == 0;
@@ -99,7 +115,7 @@ impl SqliteStore {
         }
         tx.commit().await?;
         sqlx::query("PRAGMA journal_mode = WAL").execute(self.pool()).await?;
-        Ok(())
+        self.file_id().map_err(Failure::Store)
     }
 
     async fn write(&self) -> sqlx::Result<Transaction<'static, Sqlite>> {

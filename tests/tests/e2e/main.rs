@@ -14,6 +14,7 @@ mod outside;
 mod postgres;
 mod proxying;
 mod rights;
+mod stored_data;
 
 mod prelude {
     pub use reaper_clevercloud::simulator::{App, Fault, Quirks};
