@@ -65,8 +65,10 @@ impl Admin {
         let wake_all = |tx: &mut Transaction<'_>| {
             let snapshot = tx.snapshot;
             let mut decisions = Decisions::new();
-            for app in
-                snapshot.known_apps().into_iter().filter(|app| snapshot.record(app).is_asleep())
+            for app in snapshot
+                .known_apps()
+                .into_iter()
+                .filter(|app| snapshot.record(app).holds_requests())
             {
                 tx.wake(app, &self.wake_cause(), &mut decisions);
             }

@@ -1,4 +1,4 @@
-//! One app on one node: its position, its count of open requests, and those that wait.
+//! One app on one node: its gate, its count of open requests, and those that wait.
 
 use std::{
     collections::BTreeMap,
@@ -24,7 +24,7 @@ use crate::{
 };
 
 pub(super) const STRIPES: usize = 8;
-/// How long a closed gate waits for the outcome on a stop.
+/// How long a closed gate waits to hear whether the app is stopped.
 const STOP_DECISION_PATIENCE: Duration = Duration::from_secs(10);
 /// The gap between two requests of a backlog.
 const PACE: Duration = Duration::from_millis(1);
@@ -195,7 +195,7 @@ impl AppGate {
         !self.stripe().is_closed()
     }
 
-    /// The state, with the gate reopened if its outcome is overdue.
+    /// The state, with the gate reopened if the leaders are overdue.
     pub fn lock(&self, now: Timestamp) -> MutexGuard<'_, GateState> {
         let mut state = self.state.lock();
         if matches!(state.position, GatePosition::Undecided { until, .. } if until <= now) {

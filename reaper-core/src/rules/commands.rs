@@ -75,7 +75,7 @@ impl Evaluation<'_> {
     }
 
     /// Looks for the pending command by its deployment, never by date: clocks may disagree.
-    pub(super) fn trace_pending_command(
+    pub(super) fn settle_pending_command(
         &mut self,
         deployments: &[Deployment],
         asked_at: Timestamp,

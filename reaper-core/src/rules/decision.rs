@@ -24,7 +24,7 @@ pub(crate) struct Decision {
     /// The app is idle, and only this keeps it from being stopped.
     pub stop_withheld: Option<StaysUp>,
     /// The answer to a stop by hand: done, or why not. `None` while it needs a reading.
-    pub stop_by_hand: Option<Result<(), String>>,
+    pub stop_answer: Option<Result<(), String>>,
 }
 
 /// What the rules need before they can go on.
@@ -81,7 +81,7 @@ impl Decision {
             command: None,
             follow_up: FollowUp::default(),
             stop_withheld: None,
-            stop_by_hand: None,
+            stop_answer: None,
         }
     }
 
@@ -128,7 +128,7 @@ impl Decision {
     }
 
     /// Records a command, to be sent once the record is stored.
-    pub(super) fn send(&mut self, action: Action) {
+    pub(super) fn record_command(&mut self, action: Action) {
         let record = &mut self.record;
         record.pending = Some(PendingCommand {
             action,
@@ -150,12 +150,16 @@ impl Decision {
         }
     }
 
-    /// Says whether `deadline` has come. If not, has the app decided on again by then.
-    pub(super) fn wait_until(&mut self, deadline: Timestamp) -> bool {
+    /// Has the app decided on again by then, if that is still to come.
+    pub(super) fn schedule(&mut self, deadline: Timestamp) {
         if deadline > self.now {
             let earlier = self.follow_up.deadline.unwrap_or(deadline);
             self.follow_up.deadline = Some(earlier.min(deadline));
         }
+    }
+
+    pub(super) fn is_due_or_schedule(&mut self, deadline: Timestamp) -> bool {
+        self.schedule(deadline);
         deadline <= self.now
     }
 }

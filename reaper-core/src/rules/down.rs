@@ -23,7 +23,7 @@ impl Evaluation<'_> {
             Some(Cause::KeptUp)
         } else {
             let opening = policy.schedule.next_opening(now)?;
-            self.decision.wait_until(opening).then_some(Cause::RangeOpen)
+            self.decision.is_due_or_schedule(opening).then_some(Cause::RangeOpen)
         }
     }
 }

@@ -30,7 +30,7 @@ impl Evaluation<'_> {
             && self.record().pending.is_none()
             && !self.situation.policy.has_ready_path()
             && seen.is(&Condition::Running)
-            && seen.latest == Some((Action::Start, Progress::Succeeded));
+            && seen.newest_command == Some((Action::Start, Progress::Succeeded));
         was_only_late || (seen.start_has_just_succeeded && !seen.is_stopped_or_stopping())
     }
 }

@@ -56,7 +56,7 @@ pub(crate) struct NewInputs {
     pub probe_answer: Option<Answer>,
     pub command_result: Option<CommandResult>,
     /// The name of the admin who asks for a stop now.
-    pub stop_by_hand: Option<String>,
+    pub stop_asked_by: Option<String>,
 }
 
 /// What the list of all apps said of this one.

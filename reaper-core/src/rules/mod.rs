@@ -156,7 +156,7 @@ impl Evaluation<'_> {
 
     fn urgency(&self) -> Urgency {
         let record = self.record();
-        let is_awaited = record.wake.is_some() || self.inputs.stop_by_hand.is_some();
+        let is_awaited = record.wake.is_some() || self.inputs.stop_asked_by.is_some();
         let precedes_start = record.status() == Status::WaitingForUp
             && record.pending.is_none()
             && record.phase.boot().is_none();
@@ -173,7 +173,7 @@ impl Evaluation<'_> {
     /// first: the time may have passed in a queue, or while no leader ran.
     fn fail_if_late(&mut self, what: Awaited, began: Timestamp) {
         let limit = self.situation.policy.fail_timeout;
-        if !self.decision.wait_until(began + limit) {
+        if !self.decision.is_due_or_schedule(began + limit) {
             return;
         }
         let has_tried_to_read = self.inputs.reading.is_some() || self.situation.last_read_failed;

@@ -23,10 +23,10 @@ pub(super) struct CloudObservation<'a> {
     /// Absent when only the deployments were read. It lags behind them.
     pub condition: Option<&'a Condition>,
     /// The newest start or stop. A stop that came to nothing is passed over.
-    pub latest: Option<(Action, Progress)>,
-    /// `latest` is someone else's, and the reading before did not have it.
-    pub latest_is_new_and_foreign: bool,
-    /// `latest` is a start that succeeded so lately that `condition` may not show it yet.
+    pub newest_command: Option<(Action, Progress)>,
+    /// `newest_command` is someone else's, and the reading before did not have it.
+    pub is_new_and_foreign: bool,
+    /// `newest_command` is a start that succeeded so lately that `condition` may not show it yet.
     pub condition_may_lag: bool,
     /// A start has succeeded since the reading before.
     pub start_has_just_succeeded: bool,
@@ -38,13 +38,14 @@ impl CloudObservation<'_> {
     }
 
     pub fn is_stopped_or_stopping(&self) -> bool {
-        matches!(self.latest, Some((Action::Stop, _)))
+        matches!(self.newest_command, Some((Action::Stop, _)))
     }
 
     /// If so, a start would only redeploy the app.
     pub fn is_running_or_starting(&self) -> bool {
         let runs = self.is(&Condition::Running) && !self.is_stopped_or_stopping();
-        runs || self.condition_may_lag || self.latest == Some((Action::Start, Progress::UnderWay))
+        runs || self.condition_may_lag
+            || self.newest_command == Some((Action::Start, Progress::UnderWay))
     }
 }
 
@@ -136,7 +137,7 @@ impl<'a> Evaluation<'a> {
         if serial_before > Some(newest_serial) {
             return None;
         }
-        let own_serial = match self.trace_pending_command(deployments, asked_at) {
+        let own_serial = match self.settle_pending_command(deployments, asked_at) {
             Trace::NotListedYet => return None,
             Trace::Listed { serial } => Some(serial),
             Trace::NothingPending | Trace::Lost => None,
@@ -152,16 +153,15 @@ impl<'a> Evaluation<'a> {
         let latest = deployments.iter().find(|deployment| is_start_or_stop(deployment));
         let latest_serial = latest.map(|latest| latest.serial);
         let latest = latest.map(|latest| (latest.action, latest.progress));
-        let latest_is_new_and_foreign =
-            latest_serial > serial_before && latest_serial != own_serial;
+        let is_new_and_foreign = latest_serial > serial_before && latest_serial != own_serial;
         // At the first reading every deployment is new, however old it is.
-        let has_just_appeared = latest_is_new_and_foreign && serial_before.is_some();
+        let has_just_appeared = is_new_and_foreign && serial_before.is_some();
         let ended_lately = cloud.last_start.is_some_and(|start| now < start.at + LONGEST_LAG);
         Some(CloudObservation {
             age: now.since(asked_at),
             condition,
-            latest,
-            latest_is_new_and_foreign,
+            newest_command: latest,
+            is_new_and_foreign,
             condition_may_lag: latest == Some((Action::Start, Progress::Succeeded))
                 && (has_just_appeared || ended_lately),
             start_has_just_succeeded,

@@ -52,7 +52,7 @@ impl Decision {
 
     /// Has the app's state read from the cloud again.
     pub fn reset(&mut self, cause: Cause) {
-        self.start_over(Phase::Unknown { presumed_asleep: self.record.is_asleep() }, cause);
+        self.start_over(Phase::Unknown { presumed_asleep: self.record.holds_requests() }, cause);
     }
 
     /// Forgets which deployments were seen. The pending command, the running sleep and who

@@ -58,7 +58,7 @@ impl Evaluation<'_> {
     fn answers_in_outage(&mut self, from: Timestamp, enough: Answer) -> bool {
         let Situation { policy, last_read_failed, is_sending, .. } = *self.situation;
         let is_outage = last_read_failed && !is_sending;
-        if !(is_outage && policy.has_target() && self.decision.wait_until(from)) {
+        if !(is_outage && policy.has_target() && self.decision.is_due_or_schedule(from)) {
             return false;
         }
         self.decision.follow_up.probe = true;

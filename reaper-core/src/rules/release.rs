@@ -34,7 +34,7 @@ impl Evaluation<'_> {
     pub(super) fn forget_if_released(&mut self) {
         if !self.record().management.is_releasing() {
             if let Some(at) = self.situation.release_at {
-                self.decision.wait_until(at);
+                self.decision.schedule(at);
             }
             return;
         }
@@ -66,7 +66,7 @@ impl Evaluation<'_> {
                 let is_accepted = record.pending.as_ref().is_some_and(|start| start.accepted);
                 (is_accepted || record.phase.boot().is_some()) && !is_awaited
             }
-            Phase::Failed { .. } => !record.is_asleep(),
+            Phase::Failed { .. } => !record.holds_requests(),
         }
     }
 }

@@ -35,7 +35,7 @@ impl Evaluation<'_> {
                     self.decision.record.wake = None;
                     return self.decision.enter(phase, cause);
                 }
-                let is_under_way = seen.latest == Some((Action::Start, Progress::UnderWay));
+                let is_under_way = seen.newest_command == Some((Action::Start, Progress::UnderWay));
                 let deployed_at = boot.deployed_at.unwrap_or(self.situation.now);
                 boot.deployed_at = (!is_under_way).then_some(deployed_at);
             }
@@ -46,10 +46,10 @@ impl Evaluation<'_> {
         }
         match startup.step {
             StartStep::NotListed { refusals } if self.record().pending.is_none() => {
-                if self.may_send_start(startup.first_command_at, refusals) {
+                if self.check_or_read_before_start(startup.first_command_at, refusals) {
                     startup.first_command_at.get_or_insert(self.situation.now);
                     self.decision.record.phase = Phase::Starting(startup);
-                    self.decision.send(Action::Start);
+                    self.decision.record_command(Action::Start);
                 }
             }
             StartStep::Booting(Boot { deployed_at: Some(_), .. }) => {}
@@ -60,14 +60,15 @@ impl Evaluation<'_> {
 
     /// A start redeploys a running app, so it is sent only on a fresh reading of a stopped one.
     /// Asks for that reading if there is none.
-    fn may_send_start(
+    fn check_or_read_before_start(
         &mut self,
         first_command_at: Option<Timestamp>,
         refusals: Option<Backoff>,
     ) -> bool {
         let Situation { now, policy, .. } = *self.situation;
         let is_late = first_command_at.is_some_and(|at| at + policy.fail_timeout <= now);
-        if is_late || refusals.is_some_and(|refusals| !self.decision.wait_until(refusals.next_try))
+        if is_late
+            || refusals.is_some_and(|refusals| !self.decision.is_due_or_schedule(refusals.next_try))
         {
             return false;
         }
@@ -98,7 +99,7 @@ impl Evaluation<'_> {
             Some(at) if !policy.has_ready_path() => {
                 !policy.has_target()
                     || self.probe_answer() > Some(Answer::Silent)
-                    || self.decision.wait_until(at + PROBE_PATIENCE)
+                    || self.decision.is_due_or_schedule(at + PROBE_PATIENCE)
             }
             _ => self.probe_answer() == Some(Answer::Success),
         };
@@ -136,7 +137,7 @@ impl Evaluation<'_> {
 
 /// Where an app goes if its boot has ended without bringing it up.
 fn end_of_boot(seen: CloudObservation<'_>) -> Option<(Phase, Cause)> {
-    match seen.latest? {
+    match seen.newest_command? {
         (Action::Stop, _) => Some((Phase::Down, Cause::StoppedOutside)),
         // An earlier version still runs.
         _ if seen.is(&Condition::Running) => None,

@@ -306,10 +306,12 @@ fn a_start_that_an_outage_hid_still_ends_the_sleep_at_its_date_even_across_a_rel
 fn a_reset_keeps_requests_from_a_sleeping_app_for_a_moment() {
     let booting = Life::starting().then(Starting, ASLEEP, (Start, UnderWay)).reset();
     assert_eq!(
-        (booting.record.status(), booting.record.is_asleep()),
+        (booting.record.status(), booting.record.holds_requests()),
         (Status::WaitingForInit, true)
     );
-    assert!(!booting.after(10).record.is_asleep() && !Life::up().reset().record.is_asleep());
+    assert!(
+        !booting.after(10).record.holds_requests() && !Life::up().reset().record.holds_requests()
+    );
 }
 
 #[derive(Clone, Debug)]

@@ -66,7 +66,7 @@ impl Evaluation<'_> {
     fn wait_for_clarity(&mut self, presumed_asleep: bool) {
         let since = self.record().since;
         self.decision.follow_up.sweep = self.is_new() && self.record().cloud.raw_state.is_none();
-        if presumed_asleep && self.decision.wait_until(since + PRESUMPTION) {
+        if presumed_asleep && self.decision.is_due_or_schedule(since + PRESUMPTION) {
             self.decision.record.phase = Phase::Unknown { presumed_asleep: false };
         }
         if self.record().wake.is_some() || self.record().stopped_by_reaper {

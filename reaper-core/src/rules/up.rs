@@ -40,9 +40,9 @@ impl Evaluation<'_> {
             return;
         }
         self.find_end_of_sleep();
-        if let Some(admin) = &self.inputs.stop_by_hand {
-            self.stop_by_hand(admin);
-            if !matches!(self.decision.stop_by_hand, Some(Err(_))) {
+        if let Some(admin) = &self.inputs.stop_asked_by {
+            self.try_stop_by_hand(admin);
+            if !matches!(self.decision.stop_answer, Some(Err(_))) {
                 return;
             }
         }
@@ -51,8 +51,8 @@ impl Evaluation<'_> {
 
     fn follow_outside_change(&mut self, seen: CloudObservation<'_>) {
         let is_stopped = seen.is(&Condition::Stopped);
-        match seen.latest {
-            Some((Action::Stop, _)) if is_stopped || seen.latest_is_new_and_foreign => {
+        match seen.newest_command {
+            Some((Action::Stop, _)) if is_stopped || seen.is_new_and_foreign => {
                 self.decision.enter(Phase::Down, Cause::StoppedOutside);
             }
             Some((Action::Start, Progress::Failed | Progress::Cancelled)) if is_stopped => {
@@ -60,7 +60,7 @@ impl Evaluation<'_> {
             }
             // A redeployment that takes the app down first.
             Some((Action::Start, Progress::UnderWay))
-                if seen.latest_is_new_and_foreign && seen.is(&Condition::Starting) =>
+                if seen.is_new_and_foreign && seen.is(&Condition::Starting) =>
             {
                 self.follow_outside_start(Cause::Starting);
             }
@@ -82,7 +82,7 @@ impl Evaluation<'_> {
     }
 
     /// An admin's stop ignores traffic, and so needs no closing.
-    fn stop_by_hand(&mut self, admin: &str) {
+    fn try_stop_by_hand(&mut self, admin: &str) {
         let evidence = self.evidence();
         let refusal = match (self.hindrance_to_stop_by_hand(evidence), evidence) {
             (Some(hindrance), _) => hindrance,
@@ -91,11 +91,11 @@ impl Evaluation<'_> {
                 return self.ask_for_reading(ReadDepth::Full, Duration::ZERO);
             }
             (None, Evidence::Runs) => {
-                self.decision.stop_by_hand = Some(Ok(()));
+                self.decision.stop_answer = Some(Ok(()));
                 return self.stop(Cause::StoppedBy(admin.to_owned()));
             }
         };
-        self.decision.stop_by_hand = Some(Err(refusal));
+        self.decision.stop_answer = Some(Err(refusal));
     }
 
     fn hindrance_to_stop_by_hand(&self, evidence: Evidence) -> Option<String> {
@@ -115,22 +115,22 @@ impl Evaluation<'_> {
 
     pub(super) fn refuse_stop_by_hand_unless_up(&mut self) {
         let status = self.record().status();
-        if self.inputs.stop_by_hand.is_some() && status != Status::Up {
+        if self.inputs.stop_asked_by.is_some() && status != Status::Up {
             let refusal = || Err(format!("the app is {status}, not Up"));
-            self.decision.stop_by_hand.get_or_insert_with(refusal);
+            self.decision.stop_answer.get_or_insert_with(refusal);
         }
     }
 
     fn stop_if_idle(&mut self, closing: Closing) {
         let Situation { now, options, is_wanted, nodes_answered, .. } = *self.situation;
         if let Closing::Unanswered { ask_again_at } = closing
-            && !self.decision.wait_until(ask_again_at)
+            && !self.decision.is_due_or_schedule(ask_again_at)
         {
             return;
         }
         // Whatever does not carry the closing on, below, calls it off.
         self.set_closing(Closing::NotAsked);
-        if !is_wanted || !self.is_stop_due() {
+        if !is_wanted || !self.check_or_wait_for_idle() {
             return;
         }
         match (closing, self.evidence()) {
@@ -138,10 +138,10 @@ impl Evaluation<'_> {
                 self.ask_for_reading(ReadDepth::Full, options.tuning.sweep_interval);
             }
             (Closing::Asked { at }, _) => {
-                if self.decision.wait_until(at + CLOSING_WINDOW) {
+                if self.decision.is_due_or_schedule(at + CLOSING_WINDOW) {
                     let ask_again_at = now + options.tuning.report_interval;
                     self.set_closing(Closing::Unanswered { ask_again_at });
-                    self.decision.wait_until(ask_again_at);
+                    self.decision.schedule(ask_again_at);
                 } else if nodes_answered {
                     let idle_for = now.since(self.idle_rule().last_use());
                     self.stop(Cause::Idle(Duration::from_secs(idle_for.as_secs())));
@@ -152,7 +152,7 @@ impl Evaluation<'_> {
             (_, Evidence::NoFullReading) => self.ask_for_reading(ReadDepth::Full, FOLLOW_INTERVAL),
             (_, Evidence::Runs) => {
                 self.set_closing(Closing::Asked { at: now });
-                self.decision.wait_until(now + CLOSING_WINDOW);
+                self.decision.schedule(now + CLOSING_WINDOW);
             }
         }
     }
@@ -164,14 +164,14 @@ impl Evaluation<'_> {
     }
 
     /// Whether nothing keeps the app up. If something does, arranges to notice its end.
-    fn is_stop_due(&mut self) -> bool {
+    fn check_or_wait_for_idle(&mut self) -> bool {
         let Situation { now, policy, no_stop_before, .. } = *self.situation;
         let rule = self.idle_rule();
         let reason = rule.stays_up();
         let is_idle = rule.promised_up().or(rule.in_use()).is_none();
         let ends = [rule.kept_up_until(), policy.schedule.open_until(now), no_stop_before];
         let last_end = ends.into_iter().flatten().fold(rule.idle_at(), Timestamp::max);
-        let has_waited = self.decision.wait_until(last_end);
+        let has_waited = self.decision.is_due_or_schedule(last_end);
         if let Some(reason) = reason {
             self.watch_deployment(reason, is_idle);
             if is_idle && reason != StaysUp::Deploying {
@@ -202,6 +202,6 @@ impl Evaluation<'_> {
     fn stop(&mut self, cause: Cause) {
         self.decision.enter(Phase::Stopping, cause);
         self.decision.record.stopped_by_reaper = true;
-        self.decision.send(Action::Stop);
+        self.decision.record_command(Action::Stop);
     }
 }

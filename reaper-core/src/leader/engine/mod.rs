@@ -110,7 +110,7 @@ impl Engine {
                 let tracked = self.local(app);
                 let overtaken = "another stop was asked for meanwhile".to_owned();
                 tracked.answer_stop_by_hand(Err(StopRefusal::Forbidden(overtaken)));
-                tracked.inputs_mut().stop_by_hand = Some(admin);
+                tracked.inputs_mut().stop_asked_by = Some(admin);
                 tracked.stop_reply = Some(reply);
             }
             EngineEvent::Swept(listings) => self.take_in_sweep(listings),
@@ -213,7 +213,7 @@ impl Engine {
         let is_local = now < tracked.local_until
             || tracked.is_sending
             || has_command_result
-            || tracked.inputs().stop_by_hand.is_some();
+            || tracked.inputs().stop_asked_by.is_some();
         if !snapshot.knows(app) || !(is_local || self.handle.holds_lease()) {
             self.agenda.deadlines.set(app, None);
             self.agenda.readings.set(app, None);

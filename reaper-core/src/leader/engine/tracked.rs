@@ -53,7 +53,7 @@ impl TrackedApp {
         if let Some(inputs) = &mut self.inputs
             && self.stop_reply.as_ref().is_none_or(StopReply::is_closed)
         {
-            inputs.stop_by_hand = None;
+            inputs.stop_asked_by = None;
         }
     }
 
@@ -68,14 +68,14 @@ impl TrackedApp {
 
     /// Keeps only the inputs that `decision` has not dealt with.
     pub fn consume_inputs(&mut self, decision: &Decision) {
-        if let Some(answer) = decision.stop_by_hand.clone() {
+        if let Some(answer) = decision.stop_answer.clone() {
             self.answer_stop_by_hand(answer.map_err(StopRefusal::Forbidden));
         }
-        let stop_by_hand = self.inputs.take().and_then(|inputs| inputs.stop_by_hand);
+        let stop_asked_by = self.inputs.take().and_then(|inputs| inputs.stop_asked_by);
         let needs_recheck = decision.follow_up.needs_recheck;
-        if needs_recheck || stop_by_hand.is_some() {
+        if needs_recheck || stop_asked_by.is_some() {
             self.inputs =
-                Some(Box::new(NewInputs { needs_recheck, stop_by_hand, ..NewInputs::default() }));
+                Some(Box::new(NewInputs { needs_recheck, stop_asked_by, ..NewInputs::default() }));
         }
         self.drop_stale_inputs(decision.record().epoch);
     }

@@ -71,7 +71,7 @@ impl Snapshot {
         let needed =
             needed.filter(|record| record.is_managed() && record.status() != Status::Error);
         let all: Vec<_> = std::iter::once(own).chain(needed).collect();
-        let asleep = || all.iter().filter(|record| record.is_asleep());
+        let asleep = || all.iter().filter(|record| record.holds_requests());
         let shown = asleep().next().unwrap_or(&own);
         let ready_delay_from = |record: &&AppRecord| match record.phase {
             Phase::Up(running) => running.ready_delay_from,
@@ -79,7 +79,7 @@ impl Snapshot {
         };
         GateView {
             status: shown.status(),
-            asleep: shown.is_asleep(),
+            asleep: shown.holds_requests(),
             closing: all.iter().filter_map(|record| record.phase.closing_since()).max(),
             awaited: asleep()
                 .all(|record| record.wake.is_some() || record.status() == Status::Error),

@@ -71,7 +71,7 @@ impl AppRecord {
     }
 
     /// Whether requests must be kept from the app.
-    pub fn is_asleep(&self) -> bool {
+    pub fn holds_requests(&self) -> bool {
         let may_be_stopping = self.pending(Action::Stop).is_some();
         match self.phase {
             Phase::Stopping | Phase::Down | Phase::Starting(_) => true,
