@@ -4,14 +4,20 @@ use std::time::Duration;
 
 use reaper_core::cloud::CloudError;
 use reqwest::{
-    Client, ClientBuilder, Method, RequestBuilder, StatusCode, Url, header::CONTENT_LENGTH,
+    Client, ClientBuilder, Method, RequestBuilder, Response, StatusCode, Url,
+    header::{ACCEPT, CONTENT_LENGTH},
     redirect,
 };
 use secrecy::{ExposeSecret, SecretString};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-const NEVER_DEPLOYED: u64 = 4014;
+pub const SUMMARY: &str = "/v2/summary";
+const NEVER_DEPLOYED: i64 = 4014;
+/// With a 503: the API itself turned the call away, and not a proxy in front of it.
+const SHED: i64 = -500;
+/// A stream has heartbeats, by which its reader notices silence long before this.
+const STREAM_TIMEOUT: Duration = Duration::from_hours(1);
 const LONGEST_MESSAGE: usize = 200;
 
 #[derive(Clone, Debug)]
@@ -54,8 +60,31 @@ impl Api {
         })
     }
 
-    pub async fn command(&self, method: Method, path: &str) -> Result<Vec<u8>, CloudError> {
-        self.send(self.unpooled.request(method, self.url(path)).header(CONTENT_LENGTH, 0)).await
+    pub async fn command(
+        &self,
+        method: Method,
+        path: &str,
+        query: &[(&str, &str)],
+    ) -> Result<Vec<u8>, CloudError> {
+        self.send(
+            self.unpooled.request(method, self.url(path)).query(query).header(CONTENT_LENGTH, 0),
+        )
+        .await
+    }
+
+    /// Opens a stream of server-sent events, from after the one with this id.
+    pub async fn stream(
+        &self,
+        path: &str,
+        query: &[(&str, &str)],
+        last_id: Option<&str>,
+    ) -> Result<Response, CloudError> {
+        let mut request =
+            self.pooled.get(self.url(path)).query(query).header(ACCEPT, "text/event-stream");
+        if let Some(id) = last_id {
+            request = request.header("last-event-id", id);
+        }
+        self.open(request.timeout(STREAM_TIMEOUT)).await
     }
 
     fn url(&self, path: &str) -> String {
@@ -63,15 +92,22 @@ impl Api {
     }
 
     async fn send(&self, request: RequestBuilder) -> Result<Vec<u8>, CloudError> {
+        Ok(self.open(request).await?.bytes().await.map_err(transport)?.into())
+    }
+
+    async fn open(&self, request: RequestBuilder) -> Result<Response, CloudError> {
         let response =
             request.bearer_auth(self.token.expose_secret()).send().await.map_err(transport)?;
         let status = response.status();
-        let body = response.bytes().await.map_err(transport)?;
-        if status.is_success() { Ok(body.into()) } else { Err(self.refusal(status, &body)) }
+        if status.is_success() {
+            return Ok(response);
+        }
+        let is_summary = response.url().path().ends_with(SUMMARY);
+        Err(self.refusal(status, &response.bytes().await.map_err(transport)?, is_summary))
     }
 
     /// The body may be v2's envelope, v4's, plain text or a proxy's page.
-    fn refusal(&self, status: StatusCode, body: &[u8]) -> CloudError {
+    fn refusal(&self, status: StatusCode, body: &[u8], is_summary: bool) -> CloudError {
         let body: Value = serde_json::from_slice(body).unwrap_or_default();
         let describe = || match body["message"].as_str().or(body["error"].as_str()) {
             Some(message) => {
@@ -87,10 +123,13 @@ impl Api {
             }
             None => status.to_string(),
         };
-        match (status.as_u16(), body["id"].as_u64()) {
+        match (status.as_u16(), body["id"].as_i64()) {
             (_, Some(NEVER_DEPLOYED)) => CloudError::NeverDeployed,
+            (503, Some(SHED)) => CloudError::Shed,
             (401, _) => CloudError::Unauthorized,
             (429, _) | (403, Some(403)) => CloudError::RateLimited,
+            // The summary is the token's own, so no lack of rights in an organisation explains this.
+            (403, _) if is_summary => CloudError::Unauthorized,
             (404, _) => CloudError::NotFound,
             (400..=499, _) if status != StatusCode::REQUEST_TIMEOUT => {
                 CloudError::Refused(describe())

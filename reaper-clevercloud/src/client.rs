@@ -2,21 +2,27 @@
 
 use async_trait::async_trait;
 use reaper_core::{
-    AppId, Currency, DeploymentId, Invalid, OwnerId,
+    AppId, Currency, DeploymentId, Domain, Invalid, OwnerId, Timestamp,
     cloud::{
-        Answer, AppRef, Cloud, CloudError, Condition, Deployment, Inspection, Listing, Price,
-        Probe, Profile,
+        Answer, AppRef, Cloud, CloudError, Condition, Deployment, Inspection, Listing,
+        LoggedRequest, Price, Probe, Profile,
     },
 };
 use reqwest::{Method, Url, header::HOST};
 use secrecy::{ExposeSecret, SecretString};
 
-use crate::{api::Api, wire};
+use crate::{
+    access_log,
+    api::{Api, SUMMARY},
+    wire,
+};
 
 const BRIDGE: &str = "https://api-bridge.clever-cloud.com";
 const TOKEN_VARIABLE: &str = "CLEVER_CLOUD_API_TOKEN";
 /// Enough for a command to stay in sight behind some scaling.
 const DEPLOYMENTS_READ: usize = 20;
+/// How many failed pushes may lie above the last one that worked.
+const DEPLOYMENTS_SEARCHED: &str = "100";
 
 /// A client of Clever Cloud's API. Its `Debug` output hides the token.
 #[derive(Clone, Debug)]
@@ -136,12 +142,42 @@ impl CleverCloud {
         Ok(wire::deployments(entries))
     }
 
-    async fn command(&self, method: Method, app: &AppRef) -> Result<Vec<u8>, CloudError> {
-        let owner = self.owner_of(app).await.map_err(|error| match error {
-            CloudError::Unknown(cause) => CloudError::Unreachable(cause),
-            plain => plain,
-        })?;
-        self.api.command(method, &format!("{}/instances", app_path(&owner, &app.id))).await
+    async fn command(
+        &self,
+        method: Method,
+        app: &AppRef,
+        query: &[(&str, &str)],
+    ) -> Result<Vec<u8>, CloudError> {
+        let owner = self.owner_of(app).await.map_err(before_command)?;
+        self.api.command(method, &format!("{}/instances", app_path(&owner, &app.id)), query).await
+    }
+
+    async fn start_with(
+        &self,
+        app: &AppRef,
+        query: &[(&str, &str)],
+    ) -> Result<Option<DeploymentId>, CloudError> {
+        let reply = self.command(Method::POST, app, query).await?;
+        Ok(serde_json::from_slice(&reply)
+            .ok()
+            .and_then(|started: wire::Started| started.deployment_id))
+    }
+
+    async fn last_working_commit(&self, app: &AppRef) -> Result<Option<String>, CloudError> {
+        let path = format!("{}/deployments", app_path(&self.owner_of(app).await?, &app.id));
+        let entries = self
+            .api
+            .get(&path, &[("limit", DEPLOYMENTS_SEARCHED), ("action", wire::DEPLOY)])
+            .await?;
+        Ok(wire::last_working_commit(entries))
+    }
+}
+
+/// A call that failed before the command leaves no doubt that the command was not sent.
+fn before_command(error: CloudError) -> CloudError {
+    match error {
+        CloudError::Unknown(_) | CloudError::Shed => CloudError::Unreachable(error.to_string()),
+        clear => clear,
     }
 }
 
@@ -152,7 +188,7 @@ fn app_path(owner: &OwnerId, app: &AppId) -> String {
 #[async_trait]
 impl Cloud for CleverCloud {
     async fn survey(&self) -> Result<Vec<Listing>, CloudError> {
-        match self.api.get::<wire::Summary>("/v2/summary", &[]).await {
+        match self.api.get::<wire::Summary>(SUMMARY, &[]).await {
             // That says nothing of any app: the address is wrong, or a proxy is confused.
             Err(CloudError::NotFound) => {
                 Err(CloudError::Unknown("the API has no /v2/summary".to_owned()))
@@ -187,14 +223,18 @@ impl Cloud for CleverCloud {
 
     /// With no `commit`, this starts the version that ran last, so a rollback survives a sleep.
     async fn start(&self, app: &AppRef) -> Result<Option<DeploymentId>, CloudError> {
-        let reply = self.command(Method::POST, app).await?;
-        Ok(serde_json::from_slice(&reply)
-            .ok()
-            .and_then(|started: wire::Started| started.deployment_id))
+        self.start_with(app, &[]).await
+    }
+
+    async fn start_last_working(&self, app: &AppRef) -> Result<Option<DeploymentId>, CloudError> {
+        match self.last_working_commit(app).await.map_err(before_command)? {
+            Some(commit) => self.start_with(app, &[("commit", &commit)]).await,
+            None => self.start(app).await,
+        }
     }
 
     async fn stop(&self, app: &AppRef) -> Result<(), CloudError> {
-        self.command(Method::DELETE, app).await.map(drop)
+        self.command(Method::DELETE, app, &[]).await.map(drop)
     }
 
     async fn probe(&self, probe: &Probe) -> Answer {
@@ -214,6 +254,20 @@ impl Cloud for CleverCloud {
         let apps: Vec<wire::Application> =
             self.api.get(&format!("/v2/organisations/{owner}/applications"), &[]).await?;
         Ok(apps.iter().filter_map(|app| app.profile(owner, self.host_app.as_ref())).collect())
+    }
+
+    async fn domains(&self, app: &AppRef) -> Result<Vec<Domain>, CloudError> {
+        let path = app_path(&self.owner_of(app).await?, &app.id);
+        Ok(self.api.get::<wire::Application>(&path, &[]).await?.domains())
+    }
+
+    async fn access_log(
+        &self,
+        app: &AppRef,
+        span: std::ops::Range<Timestamp>,
+        each: &mut (dyn FnMut(LoggedRequest) + Send),
+    ) -> Result<(), CloudError> {
+        access_log::read(&self.api, &self.owner_of(app).await?, &app.id, span, each).await
     }
 
     async fn prices(&self, zone: &str, currency: &Currency) -> Result<Vec<Price>, CloudError> {

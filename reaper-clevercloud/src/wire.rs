@@ -4,7 +4,7 @@
 //! named here is kept, and nothing here is `Debug`.
 
 use reaper_core::{
-    AppId, OwnerId, Timestamp,
+    AppId, Domain, OwnerId, Timestamp,
     cloud::{self, Action, Condition, Listing, Price, Profile, Progress, Scale, Size},
 };
 use serde::Deserialize;
@@ -149,13 +149,19 @@ impl Application {
     }
 
     pub fn profile(&self, owner: &OwnerId, host: Option<&AppId>) -> Option<Profile> {
-        let domains = self
-            .vhosts
+        Some(Profile {
+            app: self.listing(owner, host)?,
+            domains: self.domains(),
+            size: self.size(),
+        })
+    }
+
+    pub fn domains(&self) -> Vec<Domain> {
+        self.vhosts
             .iter()
             .flatten()
             .filter_map(|vhost| vhost.fqdn.as_deref()?.parse().ok())
-            .collect();
-        Some(Profile { app: self.listing(owner, host)?, domains, size: self.size() })
+            .collect()
     }
 
     fn size(&self) -> Option<Size> {
@@ -186,46 +192,64 @@ pub struct Deployment {
     date: Option<Value>,
     state: Option<String>,
     action: Option<String>,
+    commit: Option<String>,
 }
 
 pub const DEPLOY: &str = "DEPLOY";
 
 impl Deployment {
-    pub fn is_deploy(&self) -> bool {
-        self.action.as_deref() == Some(DEPLOY)
+    fn is_cancellation(&self) -> bool {
+        self.action.as_deref() == Some("CANCEL")
     }
-}
 
-pub fn deployments(mut entries: Vec<Deployment>) -> Vec<cloud::Deployment> {
-    entries.sort_by_key(|entry| std::cmp::Reverse(entry.id));
-    let mut newer: Option<Option<String>> = None;
-    let translate = |entry: Deployment| {
-        let progress = match (entry.state.as_deref(), newer.replace(entry.action.clone())) {
+    fn translate(&self, newer: Option<&Self>, older: Option<&Self>) -> cloud::Deployment {
+        let progress = match (self.state.as_deref(), newer) {
             (Some("OK"), _) => Progress::Succeeded,
             (Some("FAIL"), _) => Progress::Failed,
             (Some("CANCELLED"), _) => Progress::Cancelled,
             // Only the newest entry can be trusted to be still at work.
             (_, None) => Progress::UnderWay,
-            (_, Some(Some(action))) if action == "CANCEL" => Progress::Cancelled,
+            (_, Some(newer)) if newer.is_cancellation() => Progress::Cancelled,
             (_, Some(_)) => Progress::Failed,
         };
-        let action = match entry.action.as_deref() {
-            Some(DEPLOY) => Action::Start,
-            Some("UNDEPLOY") => Action::Stop,
-            _ => Action::Other,
+        // A cancellation either lies above the entry that it ended, or has taken its place.
+        let has_ended_by_itself =
+            |older: &Self| matches!(older.state.as_deref(), Some("OK" | "FAIL"));
+        let stands_for_start = self.is_cancellation() && older.is_none_or(has_ended_by_itself);
+        let (action, progress) = match self.action.as_deref() {
+            _ if stands_for_start => (Action::Start, Progress::Cancelled),
+            Some(DEPLOY) => (Action::Start, progress),
+            Some("UNDEPLOY") => (Action::Stop, progress),
+            _ => (Action::Other, progress),
         };
-        let date =
-            entry.date.and_then(|date| date.as_i64().or_else(|| date.as_str()?.parse().ok()));
+        let date = self
+            .date
+            .as_ref()
+            .and_then(|date| date.as_i64().or_else(|| date.as_str()?.parse().ok()));
         // With no date it counts as just now, which keeps the app up the longest.
-        cloud::Deployment {
-            id: entry.uuid,
-            serial: entry.id,
-            action,
-            progress,
-            at: Timestamp(date.unwrap_or(i64::MAX)),
-        }
+        let at = Timestamp(date.unwrap_or(i64::MAX));
+        cloud::Deployment { id: self.uuid.clone(), serial: self.id, action, progress, at }
+    }
+
+    pub fn is_deploy(&self) -> bool {
+        self.action.as_deref() == Some(DEPLOY)
+    }
+}
+
+pub fn last_working_commit(entries: Vec<Deployment>) -> Option<String> {
+    let working = entries
+        .into_iter()
+        .filter(|entry| entry.is_deploy() && entry.state.as_deref() == Some("OK"));
+    working.max_by_key(|entry| entry.id)?.commit
+}
+
+pub fn deployments(mut entries: Vec<Deployment>) -> Vec<cloud::Deployment> {
+    entries.sort_by_key(|entry| std::cmp::Reverse(entry.id));
+    let translate = |(index, entry): (usize, &Deployment)| {
+        let newer = index.checked_sub(1).and_then(|newer| entries.get(newer));
+        entry.translate(newer, entries.get(index + 1))
     };
-    entries.into_iter().map(translate).collect()
+    entries.iter().enumerate().map(translate).collect()
 }
 
 #[derive(Deserialize)]

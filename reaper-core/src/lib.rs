@@ -39,9 +39,10 @@ pub use self::ports::{SystemClock, VirtualClock};
 pub use self::{
     admin::Events,
     model::{
-        Alert, ApiBehavior, AppId, Change, Currency, DeploymentId, Domain, Event, Filter, Filters,
-        Invalid, NodeId, Options, OwnerId, Range, Route, RouteId, Settings, Slot, Source, Status,
-        Target, Timestamp, Transition, Tuning, Visitor, header,
+        AfterFailedDeploy, Alert, ApiBehavior, AppId, BypassTraffic, Change, Currency,
+        DeploymentId, Domain, Event, Filter, Filters, Invalid, NodeId, Options, OwnerId, Range,
+        Route, RouteId, Settings, Slot, Source, Status, Target, Timestamp, Transition, Tuning,
+        Visitor, header,
     },
     node::{
         Admission, Hold, LiveRoute, Reply, ReplyKind, RouteReader, RouteTable, Visit, waiting_page,

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use crate::{
     admin::{Admin, AdminError, Caller},
-    leader::Leader,
+    leader::{Leader, Shutdown},
     model::{Invalid, NodeId, Options, Route, Settings, Tuning},
     node::{Node, RouteReader, RouteTable},
     ports::{Clock, cloud::Cloud, link::Link, store::Store},
@@ -106,7 +106,7 @@ impl Reaper {
                 () = lead => {}
             }
             if let Some(leader) = &this.leader {
-                leader.cluster.resign().await;
+                leader.cluster.leave().await;
             }
             this.ended.set(true);
         };
@@ -158,7 +158,7 @@ impl Reaper {
     pub fn drain(&self) {
         self.node.drain();
         if let Some(leader) = &self.leader {
-            leader.announcer.close();
+            leader.announcer.enter(Shutdown::Draining);
         }
     }
 
@@ -168,6 +168,9 @@ impl Reaper {
         self.drain();
         self.node.leaving.set(true);
         self.node.clock().within(GOODBYE_PATIENCE, self.ended.wait_for(|ended| ended)).await;
+        if let Some(leader) = &self.leader {
+            leader.announcer.enter(Shutdown::Finished);
+        }
     }
 }
 

@@ -48,6 +48,20 @@ impl Gate {
     pub fn pass_to(route: &LiveRoute, head: &Parts) -> impl Future<Output = Verdict> + use<> {
         conclude(admit(route, head), head.method == Method::HEAD)
     }
+
+    /// For a request that has passed and then got [the platform's refusal]. If the app turns out
+    /// not to run, it is woken and this gives a new verdict to wait for. If not, send the refusal on.
+    ///
+    /// Only a request that is safe to repeat may be forwarded a second time.
+    ///
+    /// [the platform's refusal]: reaper_core::header::is_platform_refusal
+    pub async fn after_refusal(
+        route: &LiveRoute,
+        head: &Parts,
+    ) -> Option<impl Future<Output = Verdict> + use<>> {
+        let admission = route.admit_after_refusal(&head.method, &head.uri, &head.headers).await?;
+        Some(conclude(admission, head.method == Method::HEAD))
+    }
 }
 
 /// A visit to keep while the request is forwarded, or the answer to send instead.

@@ -16,6 +16,8 @@ use crate::{
 pub struct Command {
     pub action: Action,
     pub by_reaper: bool,
+    /// The leader that sent it, and whether that one may have been without the store.
+    pub sender: Option<(usize, bool)>,
     pub date: Timestamp,
     listed: Timestamp,
     begins: Timestamp,
@@ -32,6 +34,8 @@ pub struct App {
     pub homogeneous: bool,
     /// Every start of it fails.
     pub is_broken: bool,
+    /// It is in use on a domain that the reaper does not watch.
+    pub is_bypassed: bool,
 }
 
 impl App {
@@ -40,6 +44,7 @@ impl App {
         let past = |action| Command {
             action,
             by_reaper: false,
+            sender: None,
             date: long_ago,
             listed: long_ago,
             begins: long_ago,
@@ -53,7 +58,8 @@ impl App {
             state_lag: world.millis(0..6000),
             balancer_lag: world.millis(0..4000),
             homogeneous: world.chance(0.2),
-            is_broken: world.chance(0.02),
+            is_broken: world.chance(0.01),
+            is_bypassed: world.chance(0.03),
         }
     }
 
@@ -121,7 +127,9 @@ impl App {
 
 impl World {
     /// Every command queues a deployment of its own, whatever the app is doing.
-    pub fn queue(&mut self, app: usize, action: Action, by_reaper: bool) -> DeploymentId {
+    pub fn queue(&mut self, app: usize, action: Action, life: Option<usize>) -> DeploymentId {
+        let by_reaper = life.is_some();
+        let sender = life.map(|life| (life, self.is_troubled(life)));
         let now = self.now();
         self.log(format_args!(
             "cloud: {action:?} app_{app} by {}",
@@ -145,6 +153,7 @@ impl World {
         app.commands.push(Command {
             action,
             by_reaper,
+            sender,
             date: now,
             listed,
             begins,

@@ -8,6 +8,7 @@ mod judge;
 mod mishaps;
 mod observer;
 mod ports;
+mod recovery;
 mod scenario;
 mod store;
 mod tally;

@@ -91,7 +91,7 @@ impl Scenario {
                 });
             }
             Mishap::CloudOutage => self.world.lock().cloud_down_until = now + span,
-            Mishap::Outsider(action) => _ = self.world.lock().queue(app, action, false),
+            Mishap::Outsider(action) => _ = self.world.lock().queue(app, action, None),
             Mishap::Reload => self.toggle_declaration(app),
             Mishap::Admin(order) => self.give(order, seat, app, span),
         }
@@ -127,7 +127,7 @@ impl Scenario {
     }
 }
 
-fn begin_store_outage(world: &mut World, span: Duration) {
+pub fn begin_store_outage(world: &mut World, span: Duration) {
     let now = world.now();
     world.store_outage = now..world.store_outage.end.max(now + span);
     world.ban_stops(None, now..now + span);

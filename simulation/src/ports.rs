@@ -1,29 +1,33 @@
 //! The ports of one node. Each call takes time, may fail before or after it takes effect, and may
 //! be the last thing that the node does. The reaper awaits nothing else but timers.
 
-use std::{sync::Arc, time::Duration};
+use std::{ops::Range, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
+use http::Method;
 use parking_lot::Mutex;
 use reaper_core::{
-    Currency, DeploymentId, OwnerId, Reaper,
+    Currency, DeploymentId, Domain, OwnerId, Reaper, Timestamp,
     admin::{Admin, AdminError, Caller},
     cloud::{
-        Action, Answer, AppRef, Cloud, CloudError, Inspection, Listing, Price, Probe, Profile,
-        Scale, Size,
+        Action, Answer, AppRef, Cloud, CloudError, Inspection, Listing, LoggedRequest, Price,
+        Probe, Profile, Scale, Size,
     },
     link::{Link, LinkError, Receipt, Report, Update},
     store::{Batch, Changes, Record, Revision, Store, StoreError},
 };
 use tokio::time::{sleep, timeout};
 
-use self::CloudFault::{LostAnswer, LostRequest, NoConnection, RateLimit, SlowAnswer, SlowRequest};
+use self::CloudFault::{
+    LostAnswer, LostRequest, NoConnection, RateLimit, Shed, SlowAnswer, SlowRequest,
+};
 use crate::{
     Count, secs,
     store::Database,
     world::{Shared, World},
 };
 
+const OTHER_DOMAIN: &str = "other.test";
 /// One unit of money for each second of sleep.
 const HOURLY: f64 = 3600.0;
 /// The longest that a call takes to reach the store.
@@ -39,11 +43,12 @@ enum CloudFault {
     LostAnswer,
     SlowAnswer,
     SlowRequest,
+    Shed,
 }
 
 const OUTAGE_FAULTS: [CloudFault; 3] = [RateLimit, NoConnection, LostRequest];
-const ALL_FAULTS: [CloudFault; 6] =
-    [RateLimit, NoConnection, LostRequest, LostAnswer, SlowAnswer, SlowRequest];
+const ALL_FAULTS: [CloudFault; 7] =
+    [RateLimit, NoConnection, LostRequest, LostAnswer, SlowAnswer, SlowRequest, Shed];
 
 /// The leaders that have ever run, for workers to call.
 pub type Leaders = Arc<Mutex<Vec<(usize, Reaper)>>>;
@@ -74,12 +79,13 @@ impl Ports {
     }
 
     /// One way between the node and the store or a leader. Says whether it arrived.
-    async fn reach_cluster(&self, usual: Duration) -> bool {
+    async fn reach_cluster(&self, usual: Duration, is_store: bool) -> bool {
         let (time, arrives) = {
             let world = &mut *self.world.lock();
             let now = world.now();
             let life = &world.lives[self.life];
-            let is_cut = life.cut_off_until > now || world.store_outage.contains(&now);
+            let is_cut =
+                life.cut_off_until > now || (is_store && world.store_outage.contains(&now));
             let is_booting = now < life.born + secs(6);
             let fails = is_cut || world.chance(world.odds.store);
             let is_slow = world.chance(if is_cut { 0.2 } else { world.odds.store / 2.0 });
@@ -104,9 +110,9 @@ impl Ports {
     ) -> Result<T, StoreError> {
         let lost = || StoreError::Unavailable("simulated".to_owned());
         let usual = || if is_write { self.world.lock().millis(0..30) } else { Duration::ZERO };
-        self.reach_cluster(usual()).await.then_some(()).ok_or_else(lost)?;
+        self.reach_cluster(usual(), true).await.then_some(()).ok_or_else(lost)?;
         let result = call.await;
-        self.reach_cluster(usual()).await.then_some(()).ok_or_else(lost)?;
+        self.reach_cluster(usual(), true).await.then_some(()).ok_or_else(lost)?;
         result
     }
 
@@ -132,6 +138,7 @@ impl Ports {
         let result = match fault {
             Some(RateLimit) => Err(CloudError::RateLimited),
             Some(NoConnection) => Err(CloudError::Unreachable("simulated".to_owned())),
+            Some(Shed) => Err(CloudError::Shed),
             Some(LostRequest) => Err(unknown()),
             _ => Ok(call(&mut self.world.lock())),
         };
@@ -144,7 +151,7 @@ impl Ports {
         call: impl AsyncFnOnce(Admin) -> Result<T, AdminError>,
     ) -> Result<T, LinkError> {
         let lost = || LinkError("simulated".to_owned());
-        self.reach_cluster(Duration::ZERO).await.then_some(()).ok_or_else(lost)?;
+        self.reach_cluster(Duration::ZERO, false).await.then_some(()).ok_or_else(lost)?;
         let chosen = {
             let mut world = self.world.lock();
             let leaders = self.leaders.lock();
@@ -180,7 +187,7 @@ impl Ports {
                 world.trouble(self.life, Duration::ZERO);
             }
         }
-        self.reach_cluster(Duration::ZERO).await.then_some(()).and(answer).ok_or_else(lost)
+        self.reach_cluster(Duration::ZERO, false).await.then_some(()).and(answer).ok_or_else(lost)
     }
 }
 
@@ -248,11 +255,15 @@ impl Cloud for Ports {
     }
 
     async fn start(&self, app: &AppRef) -> Result<Option<DeploymentId>, CloudError> {
-        self.call_cloud(|world| Some(world.receive(world.index_of(&app.id), Action::Start))).await
+        self.call_cloud(|world| {
+            Some(world.receive(world.index_of(&app.id), Action::Start, self.life))
+        })
+        .await
     }
 
     async fn stop(&self, app: &AppRef) -> Result<(), CloudError> {
-        self.call_cloud(|world| _ = world.receive(world.index_of(&app.id), Action::Stop)).await
+        self.call_cloud(|world| _ = world.receive(world.index_of(&app.id), Action::Stop, self.life))
+            .await
     }
 
     async fn probe(&self, probe: &Probe) -> Answer {
@@ -271,6 +282,32 @@ impl Cloud for Ports {
         let size = Size { zone: String::new(), min: scale.clone(), max: scale };
         let profile = |app| Profile { app, domains: Vec::new(), size: Some(size.clone()) };
         Ok(self.survey().await?.into_iter().map(profile).collect())
+    }
+
+    async fn domains(&self, _: &AppRef) -> Result<Vec<Domain>, CloudError> {
+        self.call_cloud(|_| vec![OTHER_DOMAIN.parse().expect("a domain")]).await
+    }
+
+    /// Scanners try every domain, and only some apps have real users there.
+    async fn access_log(
+        &self,
+        app: &AppRef,
+        span: Range<Timestamp>,
+        each: &mut (dyn FnMut(LoggedRequest) + Send),
+    ) -> Result<(), CloudError> {
+        let is_bypassed =
+            self.call_cloud(|world| world.apps[world.index_of(&app.id)].is_bypassed).await?;
+        let path = if is_bypassed { "/orders" } else { "/.env" };
+        let host = OTHER_DOMAIN.to_owned();
+        each(LoggedRequest {
+            at: span.end,
+            address: None,
+            method: Method::GET,
+            host,
+            path: path.to_owned(),
+            status: 200,
+        });
+        Ok(())
     }
 
     async fn prices(&self, _: &str, _: &Currency) -> Result<Vec<Price>, CloudError> {

@@ -5,13 +5,13 @@ use std::{sync::Arc, time::Duration};
 use fastrand::Rng;
 use parking_lot::Mutex;
 use reaper_core::{
-    Options, Range, Reaper, Route, Settings, Status, Timestamp, Tuning, VirtualClock,
-    admin::{self, Admin, Caller, StaysUp},
+    Options, Range, Reaper, Route, Settings, Timestamp, Tuning, VirtualClock,
+    admin::{Admin, Caller},
 };
 use tokio::{task::JoinSet, time::sleep};
 
 use crate::{
-    Count, Shape, Tally,
+    Shape, Tally,
     cloud::App,
     judge::Judge,
     observer,
@@ -23,7 +23,6 @@ use crate::{
 };
 
 const STORM: Duration = secs(100);
-const RECOVERY: Duration = secs(200);
 
 /// A place for a node, which is filled again when its node dies.
 pub struct Seat {
@@ -45,20 +44,17 @@ pub struct Scenario {
     pub ports: Ports,
     pub routes: Vec<Route>,
     /// Which of the routes the hosts declare now. An admin may store one that they do not.
-    declared: [bool; APPS],
+    pub declared: [bool; APPS],
     pub seats: Vec<Seat>,
     /// Nothing but requests happens.
-    is_calm: bool,
+    pub is_calm: bool,
     pub has_given_exclusive_order: bool,
 }
 
 pub async fn play(shape: Shape, seed: u64, verbose: bool) -> (Tally, Option<String>) {
     let mut scenario = Scenario::new(shape, seed, verbose);
     scenario.storm().await;
-    scenario.end_faults();
-    scenario.await_sleep().await;
-    scenario.await_release().await;
-    scenario.judge_savings();
+    scenario.recover().await;
     scenario.ports.leaders.lock().clear();
     let mut world = scenario.world.lock();
     (world.tally.clone(), world.broken.take())
@@ -123,6 +119,7 @@ impl Scenario {
             node_timeout: NODE_TIMEOUT,
             release_after: secs(8),
             resend_after: secs(15),
+            retry_after: secs(1),
             history_size: 4,
             ..Tuning::default()
         };
@@ -150,7 +147,12 @@ impl Scenario {
 
     fn declare(&self, reaper: &Reaper) {
         let routes = self.routes.iter().zip(self.declared).filter(|(_, declared)| *declared);
-        assert_eq!(reaper.declare(routes.map(|(route, _)| route.clone())), []);
+        assert_eq!(
+            reaper.declare(
+                routes.map(|(route, _)| route.clone()).chain(self.routes.iter().map(other_route))
+            ),
+            []
+        );
     }
 
     /// Every host reloads its routes, with or without this one.
@@ -161,7 +163,7 @@ impl Scenario {
         self.world.lock().end_route_change(app);
     }
 
-    fn refill_seats(&mut self, odds: f64) {
+    pub fn refill_seats(&mut self, odds: f64) {
         for seat in 0..self.seats.len() {
             let Seat { life, is_leader, .. } = self.seats[seat];
             if self.draw(|world| world.lives[life].dead && world.chance(odds)) {
@@ -213,86 +215,17 @@ impl Scenario {
         });
     }
 
-    fn admin(&self) -> Option<Admin> {
+    pub fn admin(&self) -> Option<Admin> {
         let is_alive = |seat: &&Seat| !self.draw(|world| world.lives[seat.life].dead);
         self.seats.iter().filter(is_alive).find_map(|seat| seat.reaper.admin(Caller::host()).ok())
     }
+}
 
-    /// Waits until `holds`, and counts it as a broken promise if it never does.
-    async fn eventually(&mut self, what: &str, holds: impl AsyncFn(&Admin, &Self) -> bool) {
-        let deadline = self.draw(|world| world.now() + RECOVERY);
-        while self.draw(|world| world.broken.is_none()) {
-            self.refill_seats(1.0);
-            sleep(secs(2)).await;
-            self.draw(|world| world.require(world.now() < deadline, format_args!("{what}")));
-            if let Some(admin) = self.admin()
-                && holds(&admin, self).await
-            {
-                return;
-            }
-        }
-    }
-
-    fn end_faults(&self) {
-        let mut world = self.world.lock();
-        let now = world.now();
-        world.log(format_args!("the storm is over"));
-        world.odds = Odds::default();
-        world.cloud_down_until = now;
-        world.store_outage.end = world.store_outage.end.min(now);
-        world.lives.iter_mut().for_each(|life| life.cut_off_until = now);
-        world.lift_bans();
-    }
-
-    async fn await_sleep(&mut self) {
-        let rests = |app: &admin::App| {
-            matches!(app.status, Status::Down | Status::Error)
-                || app.stays_up_because == Some(StaysUp::DeployFailed)
-        };
-        self.eventually("an idle app was never stopped", async |admin, _| {
-            // Whoever turned it on may have crashed before turning it off.
-            if admin.kill_switch().is_ok_and(|switch| switch.enabled) {
-                _ = admin.set_kill_switch(false).await;
-            }
-            admin.apps().is_ok_and(|apps| apps.iter().all(rests))
-        })
-        .await;
-    }
-
-    async fn await_release(&mut self) {
-        for app in 0..APPS {
-            if self.draw(|world| world.left_stopped_at(app).is_some()) {
-                self.world.lock().tally.add(Count::ReleaseStartedApp);
-            }
-            self.declared[app] = true;
-            self.toggle_declaration(app);
-        }
-        self.eventually("an app was never released", async |admin, this| {
-            for route in &this.routes {
-                _ = admin.delete_route(&route.id).await;
-            }
-            admin.apps().is_ok_and(|apps| apps.is_empty())
-        })
-        .await;
-        self.eventually("an app was stranded", async |_, this| {
-            this.draw(|world| (0..APPS).all(|app| world.is_looked_after(app)))
-        })
-        .await;
-        let mut world = self.world.lock();
-        for _ in 0..(0..APPS).filter(|&app| world.was_alerted(app)).count() {
-            world.tally.add(Count::StrandedWithAlert);
-        }
-    }
-
-    fn judge_savings(&self) {
-        let Some(admin) = self.admin() else { return };
-        let mut world = self.world.lock();
-        for app in 0..APPS {
-            if let Ok(savings) = admin.app_savings(&world.apps[app].id) {
-                world.judge_savings(app, &savings);
-            }
-        }
-    }
+/// A route with no settings, on the same target as `route`.
+fn other_route(route: &Route) -> Route {
+    let mut other = Route::new(format!("other-{}", route.id).parse().expect("an id"));
+    other.targets.clone_from(&route.targets);
+    other
 }
 
 fn route(index: usize, world: &mut World) -> Route {

@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use http::{HeaderMap, HeaderValue, Method, Uri, header::ACCEPT};
-use reaper_core::Reaper;
+use reaper_core::{Admission, LiveRoute, Reaper};
 use tokio::time::{sleep, timeout};
 
 use crate::{
+    Count,
     judge::VisitId,
     secs,
     world::{Shared, World},
@@ -20,6 +21,8 @@ pub struct Visitor {
     /// How long its response takes.
     length: Duration,
     headers: HeaderMap,
+    /// It takes the route that leads to its app without managing it.
+    takes_other_route: bool,
 }
 
 impl Visitor {
@@ -30,32 +33,88 @@ impl Visitor {
         if world.chance(0.2) {
             headers.insert(ACCEPT, HeaderValue::from_static("text/html"));
         }
-        Self { app, life, patience, length, headers }
+        Self { app, life, patience, length, headers, takes_other_route: world.chance(0.15) }
     }
 
-    pub async fn visit(self, reaper: Reaper, shared: Shared) {
-        let Self { app, life, length, .. } = self;
-        let Some(route) = reaper.routes().get(&app.to_string()).cloned() else { return };
-        let is_managed = route.app().is_some();
+    /// A script that makes one short call, and waits for it as long as it takes.
+    pub fn patient(app: usize, life: usize) -> Self {
+        Self {
+            app,
+            life,
+            patience: secs(600),
+            length: Duration::ZERO,
+            headers: HeaderMap::new(),
+            takes_other_route: false,
+        }
+    }
+
+    /// Says whether the app answered.
+    pub async fn visit(self, reaper: Reaper, shared: Shared) -> bool {
+        let id = if self.takes_other_route {
+            format!("other-{}", self.app)
+        } else {
+            self.app.to_string()
+        };
+        let Some(route) = reaper.routes().get(&id).cloned() else { return false };
+        let uri = Uri::from_static("/cart");
+        let first = route.admit(&Method::GET, &uri, &self.headers);
+        match self.wait_and_send(first, &route, &shared).await {
+            Sent::Refused => match route
+                .admit_after_refusal(&Method::GET, &uri, &self.headers)
+                .await
+            {
+                Some(second) => self.wait_and_send(second, &route, &shared).await == Sent::Answered,
+                None => false,
+            },
+            sent => sent == Sent::Answered,
+        }
+    }
+
+    async fn wait_and_send(
+        &self,
+        admission: Admission,
+        route: &LiveRoute,
+        shared: &Shared,
+    ) -> Sent {
+        let Self { app, life, length, .. } = *self;
         let arrived = shared.lock().now();
-        let admission = route.admit(&Method::GET, &Uri::from_static("/cart"), &self.headers);
-        let Ok(result) = timeout(self.patience, admission.wait()).await else { return };
-        let open = {
+        let Ok(result) = timeout(self.patience, admission.wait()).await else { return Sent::Never };
+        if result.is_err() {
+            // The event that explains it may be on its way in this same instant.
+            sleep(Duration::from_millis(1)).await;
+        }
+        let (open, answers) = {
             let mut world = shared.lock();
             let waited = world.now().since(arrived);
             let answer = result.as_ref().err().map(|reply| reply.kind);
-            world.log(format_args!(
-                "node {life}: a request to app_{app} lasting {length:?} waited {waited:?}: {answer:?}"
-            ));
+            world.log(format_args!("node {life}: a request to app_{app} lasting {length:?} waited {waited:?}: {answer:?}"));
             world.judge_service(app, life, arrived, result.is_ok());
-            (result.is_ok() && is_managed).then(|| OpenRequest {
-                visits: world.judge_admission(app, life, waited),
-                world: shared.clone(),
-            })
+            let is_counted = result.is_ok() && route.app().is_some();
+            if is_counted && self.takes_other_route {
+                world.tally.add(Count::OtherRouteCounted);
+            }
+            let visits =
+                if is_counted { world.judge_admission(app, life, waited) } else { Vec::new() };
+            (OpenRequest { visits, world: shared.clone() }, world.apps[app].answers(world.now()))
         };
-        sleep(length).await;
-        drop((open, result));
+        match result {
+            Err(_) => Sent::Never,
+            Ok(_) if !answers => Sent::Refused,
+            Ok(visit) => {
+                sleep(length).await;
+                drop((open, visit));
+                Sent::Answered
+            }
+        }
     }
+}
+
+#[derive(PartialEq, Eq)]
+enum Sent {
+    Never,
+    /// The platform answered in the app's place.
+    Refused,
+    Answered,
 }
 
 /// A request that has been let through, until it ends or its node dies.

@@ -9,6 +9,7 @@ pub mod postgres;
 pub mod process;
 
 pub mod site;
+pub mod webhook;
 
 use std::time::{Duration, Instant};
 

@@ -28,7 +28,9 @@ use crate::{
 
 /// How long open requests have to finish.
 const DRAIN_TIME: Duration = Duration::from_secs(30);
-/// How long the start waits for a store, and the end for webhooks.
+/// How long the last alerts have to reach their webhook, which may need several tries.
+const WEBHOOK_TIME: Duration = Duration::from_secs(10);
+/// How long the start waits for a store.
 const SHORT_WAIT: Duration = Duration::from_secs(2);
 
 pub async fn run(path: &Path) -> anyhow::Result<()> {
@@ -75,7 +77,7 @@ pub async fn run(path: &Path) -> anyhow::Result<()> {
         tracing::warn!("some requests were still open after {DRAIN_TIME:?}");
     }
     reaper.shutdown().await;
-    _ = timeout(SHORT_WAIT, webhooks.wait()).await;
+    _ = timeout(WEBHOOK_TIME, webhooks.wait()).await;
     outcome
 }
 

@@ -14,7 +14,7 @@ use crate::config::Config;
 const QUEUE_LENGTH: usize = 1000;
 const RETRIES: usize = 6;
 
-/// The tasks end once the reaper drains and their queues are empty.
+/// The tasks end once the reaper has shut down and their queues are empty.
 pub fn spawn(reaper: &Reaper, config: &Config) -> anyhow::Result<TaskTracker> {
     let tasks = TaskTracker::new();
     tasks.close();
@@ -30,7 +30,7 @@ pub fn spawn(reaper: &Reaper, config: &Config) -> anyhow::Result<TaskTracker> {
     };
     let alerts = hook("alert_webhook", &config.alert_webhook);
     let transitions = hook("event_webhook", &config.event_webhook);
-    let mut events = admin.events()?;
+    let mut events = admin.events()?.until_shutdown();
     tasks.spawn(async move {
         while let Some(event) = events.next().await {
             let (queue, body) = match event {

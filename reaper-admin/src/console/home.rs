@@ -113,7 +113,7 @@ fn controls(page: &Page) -> Markup {
             @if let (true, Some(by), Some(at)) = (switch.enabled, &switch.by, switch.at) {
                 span.soft { "Turned on by " (by) ", " (page.time(at)) }
             }
-            (confirmed("Wake all", "Start every app that sleeps? They cost money while they run.", html! {
+            (confirmed("Wake all", "Start every app that the reaper has stopped? They cost money while they run.", html! {
                 form method="post" action={ (page.base) "/wake-all" } { button.primary { "Yes, wake them all" } }
             }))
             form method="post" action={ (page.base) "/kill-switch" } {
@@ -232,16 +232,17 @@ fn row(page: &Page, row: &RouteRow) -> Markup {
 
 fn next(page: &Page, app: &App) -> Markup {
     html! {
-        @match (app.status, app.reap_at, app.stays_up_because) {
-            (_, Some(at), _) if at > page.now + std::time::Duration::from_secs(1) => { "sleeps " (page.time(at)) }
-            (_, Some(_), _) => "about to sleep",
-            (_, _, Some(StaysUp::DryRun)) => "stays up: dry-run",
-            (_, _, Some(StaysUp::KillSwitch)) => "stays up: kill switch",
-            (_, _, Some(StaysUp::Deploying)) => "stays up: deploying",
-            (_, _, Some(StaysUp::DeployFailed)) => "stays up: deployment failed",
-            (Status::Up, ..) => "stays up",
-            (Status::Down, ..) => "wakes on request",
-            _ => (app.cause),
+            @match (app.status, app.reap_at, app.stays_up_because) {
+                (_, Some(at), _) if at > page.now + std::time::Duration::from_secs(1) => { "sleeps " (page.time(at)) }
+                (_, Some(_), _) => "about to sleep",
+                (_, _, Some(StaysUp::DryRun)) => "stays up: dry-run",
+                (_, _, Some(StaysUp::KillSwitch)) => "stays up: kill switch",
+                (_, _, Some(StaysUp::Deploying)) => "stays up: deploying",
+                (_, _, Some(StaysUp::DeployFailed)) => "stays up: deployment failed",
+                (_, _, Some(StaysUp::BypassTraffic)) => "stays up: traffic on another domain",
+    (Status::Up, ..) => "stays up",
+                (Status::Down, ..) => "wakes on request",
+                _ => (app.cause),
+            }
         }
-    }
 }

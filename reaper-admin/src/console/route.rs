@@ -69,6 +69,7 @@ pub async fn render(page: &Page, id: &RouteId, feedback: Feedback) -> Result<Mar
         }
         @if let Some(refusal) = &feedback.refusal { p.banner.bad role="alert" { "Nothing was done: " (refusal) "." } }
         @if feedback.saved { p.banner.good role="status" { "The settings are saved, and apply on every node." } }
+        div #warnings data-live { @for warning in page.admin.route_warnings(id)? { p.banner.warning { (warning.message) } } }
         div #state.columns data-live {
             section.card { (view.state(app.as_ref(), &history)) }
             @if let Some(savings) = savings.as_ref().filter(|savings| savings.enabled) { section.card { (view.savings(savings)) } }
@@ -94,7 +95,7 @@ impl View<'_> {
     fn actions(&self, app: &App) -> Markup {
         html! {
             div.actions {
-                @if matches!(app.status, Status::Down | Status::WaitingForShutdown) {
+                @if app.retry_at.is_some() || matches!(app.status, Status::Down | Status::WaitingForShutdown) {
                     (self.action("wake", html! { button #wake.primary { "Wake up" } }))
                 }
                 @if app.status != Status::Error {
@@ -169,7 +170,11 @@ impl View<'_> {
                     Some(reason) => { "It stays up because " (reason) "." }
                     None => (words::sentence(cause)),
                 }
-                @if app.status == Status::Error { " Look at its deployments in the cloud's console; then deploy it again, or reset it here." }
+                @match app.retry_at {
+                    Some(at) if at > page.now => { " While it is needed, the next try is " (page.time(at)) "." }
+                    Some(_) => " The next request tries again.",
+                    None => {}
+                }
             }
         }
     }
@@ -201,7 +206,7 @@ impl View<'_> {
             @if !others.is_empty() { dt { "Shared with" } dd { @for id in others { div { a href=(page.route_url(id)) { (id) } } } } }
             @if !bypassing.is_empty() {
                 dt { "Also served on" }
-                dd { @for domain in bypassing { div { (domain) } } span.soft { "The reaper cannot see traffic that goes straight to these." } }
+                dd { @for domain in bypassing { div { (domain) } } span.soft { "Requests that go straight to these cannot wake the app." } }
             }
         }
     }

@@ -5,7 +5,10 @@ use std::{collections::HashMap, time::Instant};
 use axum::{
     Json, Router,
     extract::{Path, Query, Request, State},
-    http::{Method, StatusCode, header::AUTHORIZATION},
+    http::{
+        HeaderMap, Method, StatusCode,
+        header::{AUTHORIZATION, CONTENT_TYPE},
+    },
     middleware::{self, Next},
     response::{Html, IntoResponse, Response},
     routing::get,
@@ -15,10 +18,11 @@ use serde_json::{Value, json};
 use super::{
     Fault, ORGANISATION, Quirks, Shared, TOKEN, USER,
     app::{Hosted, Verb},
-    json,
+    json, log,
 };
 
-type Reply = Result<Json<Value>, (StatusCode, Json<Value>)>;
+type Refusal = (StatusCode, Json<Value>);
+type Reply = Result<Json<Value>, Refusal>;
 type AppPath = Path<(String, String)>;
 type Parameters = Query<HashMap<String, String>>;
 
@@ -33,12 +37,16 @@ pub fn router(platform: Shared) -> Router {
         .route(APP, get(application))
         .route(&format!("{APP}/deployments"), get(deployments))
         .route(&format!("{APP}/instances"), get(instances).post(start).delete(stop))
+        .route(
+            "/v4/accesslogs/organisations/{owner}/applications/{app}/accesslogs",
+            get(access_log),
+        )
         .route("/v4/billing/price-system", get(prices))
         .layer(middleware::from_fn_with_state(platform.clone(), front_door))
         .with_state(platform)
 }
 
-fn error(status: StatusCode, id: u32, message: &str) -> (StatusCode, Json<Value>) {
+fn error(status: StatusCode, id: i32, message: &str) -> (StatusCode, Json<Value>) {
     (status, Json(json!({ "id": id, "message": message, "type": "error" })))
 }
 
@@ -57,6 +65,7 @@ async fn front_door(State(platform): State<Shared>, request: Request, next: Next
         error(StatusCode::FORBIDDEN, 403, "You have performed that request too much.")
             .into_response()
     };
+    let shed = || error(StatusCode::SERVICE_UNAVAILABLE, -500, "Try again later").into_response();
     let crashed = || (StatusCode::INTERNAL_SERVER_ERROR, "Internal Server Error").into_response();
     match fault {
         Some(Fault::Down) => {
@@ -64,6 +73,18 @@ async fn front_door(State(platform): State<Shared>, request: Request, next: Next
         }
         _ if !has_token || fault == Some(Fault::TokenExpired) => {
             error(StatusCode::UNAUTHORIZED, 2001, "Not connected").into_response()
+        }
+        Some(Fault::TokenForbidden) => {
+            error(StatusCode::FORBIDDEN, 2003, "Not allowed").into_response()
+        }
+        Some(Fault::Shedding) => shed(),
+        Some(Fault::CommandsShed(left @ 1..)) if is_command => {
+            platform.lock().fault = Some(Fault::CommandsShed(left - 1));
+            shed()
+        }
+        Some(Fault::Slow(delay)) => {
+            tokio::time::sleep(delay).await;
+            next.run(request).await
         }
         Some(Fault::RateLimited) => limited(),
         Some(Fault::TooManyRequests) => StatusCode::TOO_MANY_REQUESTS.into_response(),
@@ -89,11 +110,11 @@ fn check_owner(owner: &str) -> Result<(), (StatusCode, Json<Value>)> {
     })
 }
 
-fn with_app(
+fn with_app<T>(
     platform: &Shared,
     Path((owner, id)): AppPath,
-    act: impl FnOnce(&str, &mut Hosted, &Quirks) -> Reply,
-) -> Reply {
+    act: impl FnOnce(&str, &mut Hosted, &Quirks) -> Result<T, Refusal>,
+) -> Result<T, Refusal> {
     check_owner(&owner)?;
     let platform = &mut *platform.lock();
     let hosted = platform
@@ -131,8 +152,9 @@ async fn deployments(
         Ok(Json(
             hosted
                 .listed()
-                .take(limit)
                 .map(|(number, entry)| json::deployment(number, entry, quirks))
+                .filter(|entry| query.get("action").is_none_or(|action| entry["action"] == *action))
+                .take(limit)
                 .collect(),
         ))
     })
@@ -151,13 +173,17 @@ async fn instances(State(platform): State<Shared>, path: AppPath) -> Reply {
     })
 }
 
-async fn start(State(platform): State<Shared>, path: AppPath) -> Reply {
+async fn start(State(platform): State<Shared>, path: AppPath, Query(query): Parameters) -> Reply {
     with_app(&platform, path, |_, hosted, quirks| {
         if !hosted.app.deployed {
             return Err(error(StatusCode::BAD_REQUEST, 4014, "There is no commit to deploy"));
         }
         hosted.commands.starts.push(Instant::now());
-        let deployment = json::deployment_id(hosted.queue(Verb::Start, quirks));
+        let commit = query.get("commit");
+        hosted.commands.commits.push(commit.cloned());
+        let verb =
+            commit.and_then(|commit| commit.parse().ok()).map_or(Verb::Start, Verb::StartCommit);
+        let deployment = json::deployment_id(hosted.queue(verb, quirks));
         Ok(Json(
             json!({ "id": 200, "message": "Queued", "type": "success", "deploymentId": deployment }),
         ))
@@ -169,6 +195,31 @@ async fn stop(State(platform): State<Shared>, path: AppPath) -> Reply {
         hosted.commands.stops.push(Instant::now());
         hosted.queue(Verb::Stop, quirks);
         Ok(Json(json!({ "id": 200, "message": "Queued", "type": "success" })))
+    })
+}
+
+async fn access_log(
+    State(platform): State<Shared>,
+    path: AppPath,
+    Query(query): Parameters,
+    headers: HeaderMap,
+) -> Result<Response, Refusal> {
+    let fault = platform.lock().fault;
+    let span = log::span(&query)
+        .ok_or_else(|| error(StatusCode::BAD_REQUEST, 400, "Expected since and until"))?;
+    let last_id = headers.get("last-event-id").and_then(|id| id.to_str().ok()?.parse().ok());
+    let break_after = match fault {
+        Some(Fault::LogsDown) => {
+            return Err(error(StatusCode::INTERNAL_SERVER_ERROR, 500, "Logs are unavailable"));
+        }
+        Some(Fault::LogsBreakAfter(count)) => Some(count),
+        _ => None,
+    };
+    with_app(&platform, path, |_, hosted, _| {
+        let entries: Vec<_> = hosted.log.iter().filter(|entry| span.contains(&entry.at)).collect();
+        let events = log::events(&entries, last_id, break_after);
+        hosted.commands.log_reads.push(span);
+        Ok(([(CONTENT_TYPE, "text/event-stream")], events).into_response())
     })
 }
 

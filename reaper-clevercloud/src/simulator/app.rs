@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
-use super::{Commands, Quirks};
+use super::{Commands, Logged, Quirks};
 
 /// What an app is like.
 #[derive(Clone, Debug)]
@@ -68,6 +68,8 @@ impl App {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Verb {
     Start,
+    /// A start that names this commit.
+    StartCommit(usize),
     /// A start on a new commit.
     Push,
     Stop,
@@ -76,7 +78,9 @@ pub(super) enum Verb {
 pub(super) struct Entry {
     pub is_start: bool,
     pub date_ms: u128,
-    listed: Instant,
+    pub commit: usize,
+    /// `None` once it has left the list.
+    listed: Option<Instant>,
     begins: Instant,
     ends: Instant,
     result: &'static str,
@@ -95,7 +99,10 @@ pub(super) struct Hosted {
     entries: Vec<Entry>,
     /// How many of the entries describe its life before the simulator began.
     past: usize,
-    commit_is_bad: bool,
+    /// The commit that a plain start takes.
+    pub commit: usize,
+    bad_commit: Option<usize>,
+    pub log: Vec<Logged>,
 }
 
 fn now_ms() -> u128 {
@@ -108,7 +115,8 @@ impl Hosted {
         let yesterday = |is_start| Entry {
             is_start,
             date_ms: now_ms() - 86_400_000,
-            listed: now,
+            commit: 0,
+            listed: Some(now),
             begins: now,
             ends: now,
             result: "OK",
@@ -123,7 +131,9 @@ impl Hosted {
             commands: Commands::default(),
             past: entries.len(),
             entries,
-            commit_is_bad: false,
+            commit: 0,
+            bad_commit: None,
+            log: Vec::new(),
         }
     }
 
@@ -132,9 +142,17 @@ impl Hosted {
         if verb == Verb::Stop && quirks.stop_cancels {
             self.cancel();
         }
+        let commit = match verb {
+            Verb::Push => self.entries.len() + 1,
+            Verb::StartCommit(commit) => commit,
+            Verb::Start | Verb::Stop => self.commit,
+        };
         if verb == Verb::Push {
             self.app.deployed = true;
-            self.commit_is_bad = self.app.broken && quirks.failed_commit_sticks;
+            self.bad_commit = self.app.broken.then_some(commit);
+        }
+        if !self.app.broken || quirks.failed_commit_sticks {
+            self.commit = commit;
         }
         let now = Instant::now();
         let is_start = verb != Verb::Stop;
@@ -142,10 +160,15 @@ impl Hosted {
         self.entries.push(Entry {
             is_start,
             date_ms: now_ms(),
-            listed: now + quirks.listing_lag,
+            commit,
+            listed: Some(now + quirks.listing_lag),
             begins,
             ends: begins + if is_start { self.app.boot_time } else { self.app.stop_time },
-            result: if is_start && (self.app.broken || self.commit_is_bad) { "FAIL" } else { "OK" },
+            result: if is_start && (self.app.broken || self.bad_commit == Some(commit)) {
+                "FAIL"
+            } else {
+                "OK"
+            },
         });
         self.entries.len()
     }
@@ -159,11 +182,17 @@ impl Hosted {
         }
     }
 
+    pub fn unlist_cancelled(&mut self) {
+        for entry in self.entries.iter_mut().filter(|entry| entry.result == "CANCELLED") {
+            entry.listed = None;
+        }
+    }
+
     /// The entries that the API shows, newest first, with their numbers.
     pub fn listed(&self) -> impl Iterator<Item = (usize, &Entry)> {
         let numbered =
             self.entries.iter().enumerate().rev().map(|(index, entry)| (index + 1, entry));
-        numbered.filter(|(_, entry)| entry.listed <= Instant::now())
+        numbered.filter(|(_, entry)| entry.listed.is_some_and(|at| at <= Instant::now()))
     }
 
     /// The index of the start from which an instance has been up without a break.

@@ -60,7 +60,7 @@ pub fn application(id: &str, hosted: &Hosted, quirks: &Quirks) -> Value {
         "name": app.name,
         "zone": "par",
         "state": hosted.state(quirks),
-        "commitId": app.deployed.then_some("0123456789abcdef"),
+        "commitId": app.deployed.then(|| commit_id(hosted.commit)),
         "homogeneous": app.homogeneous,
         "deployment": { "shutdownable": false, "type": "GIT" },
         "instance": {
@@ -80,14 +80,22 @@ pub fn deployment_id(number: usize) -> String {
     format!("deployment_00000000-0000-4000-8000-{number:012}")
 }
 
+pub fn commit_id(number: usize) -> String {
+    format!("{number:040}")
+}
+
 pub fn deployment(number: usize, entry: &Entry, quirks: &Quirks) -> Value {
+    if quirks.cancel_replaces_entry && entry.state() == "CANCELLED" {
+        let uuid = deployment_id(number + 1_000_000);
+        return json!({ "id": number, "uuid": uuid, "date": entry.date_ms, "state": "OK", "action": "CANCEL" });
+    }
     json!({
         "id": number,
         "uuid": deployment_id(number),
         "date": if quirks.old_spellings { json!(entry.date_ms.to_string()) } else { json!(entry.date_ms) },
         "state": entry.state(),
         "action": if entry.is_start { "DEPLOY" } else { "UNDEPLOY" },
-        "commit": null,
+        "commit": entry.is_start.then(|| commit_id(entry.commit)),
         "cause": null,
         "instances": null,
         "author": { "id": null, "name": null },

@@ -18,6 +18,7 @@
 mod api;
 mod app;
 mod json;
+mod log;
 
 use std::{
     collections::BTreeMap,
@@ -34,12 +35,12 @@ use axum::{
     serve::ListenerExt,
 };
 use parking_lot::Mutex;
-use reaper_core::AppId;
+use reaper_core::{AppId, Timestamp};
 use tokio::{net::TcpListener, task::JoinSet};
 use tower::ServiceExt;
 
-pub use self::app::App;
 use self::app::{Hosted, Verb};
+pub use self::{app::App, log::Logged};
 use crate::{CleverCloud, SetupError};
 
 /// The only token that the simulator takes.
@@ -72,6 +73,8 @@ pub struct Quirks {
     pub failed_commit_sticks: bool,
     /// Whether dates are text and domains lack their final slash, as in older replies.
     pub old_spellings: bool,
+    /// Whether a cancelled deployment is replaced by a `CANCEL` entry with another id.
+    pub cancel_replaces_entry: bool,
 }
 
 impl Default for Quirks {
@@ -86,6 +89,7 @@ impl Default for Quirks {
             stop_cancels: false,
             failed_commit_sticks: false,
             old_spellings: false,
+            cancel_replaces_entry: false,
         }
     }
 }
@@ -100,6 +104,7 @@ impl Quirks {
             stop_cancels: true,
             failed_commit_sticks: true,
             old_spellings: true,
+            cancel_replaces_entry: true,
             ..Self::default()
         }
     }
@@ -107,6 +112,7 @@ impl Quirks {
 
 /// A way for the API to fail.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Fault {
     /// Every call gets v2's rate limit, a 403.
     RateLimited,
@@ -124,15 +130,32 @@ pub enum Fault {
     CommandsLost,
     /// Starts and stops take effect at once, and are answered this much later.
     CommandsSlow(Duration),
+    /// Every call is carried out this much later.
+    Slow(Duration),
+    /// Every call gets the API's own 503, and has no effect.
+    Shedding,
+    /// So do the next so many starts and stops.
+    CommandsShed(u32),
+    /// Every call gets a 403 that is no rate limit.
+    TokenForbidden,
+    /// Access logs get a 500.
+    LogsDown,
+    /// Each stream of an access log breaks off after so many entries.
+    LogsBreakAfter(usize),
 }
 
-/// The commands that the API has carried out for one app.
+/// What the API has been asked to do for one app.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct Commands {
     /// When each start arrived.
     pub starts: Vec<Instant>,
     /// When each stop arrived.
     pub stops: Vec<Instant>,
+    /// The commit that each start named, if it named one.
+    pub commits: Vec<Option<String>>,
+    /// The stretches of its access log that were asked for.
+    pub log_reads: Vec<std::ops::Range<Timestamp>>,
 }
 
 struct Platform {
@@ -227,6 +250,19 @@ impl Simulator {
     /// Cancels the deployment under way.
     pub fn cancel(&self, app: &AppId) {
         self.with(app, |hosted, _| hosted.cancel());
+    }
+
+    /// Takes the cancelled deployments out of the list, as the platform sometimes does later.
+    pub fn forget_cancelled(&self, app: &AppId) {
+        self.with(app, |hosted, _| hosted.unlist_cancelled());
+    }
+
+    /// Adds to the app's access log. What passes the simulated balancer is not logged by itself.
+    pub fn log(&self, app: &AppId, requests: impl IntoIterator<Item = Logged>) {
+        self.with(app, |hosted, _| {
+            hosted.log.extend(requests);
+            hosted.log.sort_by_key(|entry| entry.at);
+        });
     }
 
     /// Makes the API fail, or work again.

@@ -6,8 +6,8 @@ use tokio::sync::oneshot;
 
 use super::{Admin, AdminError, rights::Access};
 use crate::{
-    leader::{EngineEvent, Key, Transaction},
-    model::{App, AppId, Cause, Status, WakeRequest},
+    leader::{EngineEvent, Key, Shutdown, Transaction},
+    model::{App, AppId, Cause, Status, WakeRequest, WakeSource},
     ports::link::WakeFailure,
     rules::Decision,
 };
@@ -59,18 +59,19 @@ impl Admin {
         .await
     }
 
-    /// Starts every app that sleeps, and returns them. With the kill switch, this is the way out.
+    /// Starts every app that the reaper has stopped, and returns them. With the kill switch, this is the way out.
     pub async fn wake_all(&self) -> Result<Vec<App>, AdminError> {
         self.caller.require_super_admin()?;
         let wake_all = |tx: &mut Transaction<'_>| {
             let snapshot = tx.snapshot;
             let mut decisions = Decisions::new();
-            for app in snapshot
-                .known_apps()
-                .into_iter()
-                .filter(|app| snapshot.record(app).holds_requests())
-            {
-                tx.wake(app, &self.wake_cause(), &mut decisions);
+            for app in snapshot.known_apps() {
+                let record = snapshot.record(app);
+                if record.stopped_by_reaper && record.holds_requests() {
+                    let mut decision = tx.decision(app);
+                    decision.wake(&self.wake_cause(), snapshot.is_dry_run_for(app, tx.options));
+                    decisions.insert(app.clone(), decision);
+                }
             }
             decisions.values().for_each(|decision| tx.record(decision));
             Ok(decisions.into_keys().collect::<Vec<_>>())
@@ -104,20 +105,20 @@ impl Admin {
                 let (view, gone) = {
                     let snapshot = leader.replica.snapshot();
                     (
-                        snapshot.gate_view(id),
+                        snapshot.gate_view(id, self.options()),
                         snapshot.record(id).is_missing() || !snapshot.knows(id),
                     )
                 };
                 match view.failure {
                     Some(WakeFailure::TimedOut) if !was_in_error => return Readiness::Late,
                     Some(_) => return Readiness::Failed,
-                    None if gone => return Readiness::Failed,
+                    None if gone || view.status == Status::Error => return Readiness::Failed,
                     None if view.status == Status::Up && !view.asleep => return Readiness::Up,
                     None => {}
                 }
                 tokio::select! {
                     biased;
-                    () = leader.announcer.closed() => return Readiness::Late,
+                    () = leader.announcer.reached(Shutdown::Draining) => return Readiness::Late,
                     () = leader.replica.moved_from(revision) => {}
                 }
             }
@@ -131,7 +132,11 @@ impl Admin {
     }
 
     fn wake_cause(&self) -> WakeRequest {
-        WakeRequest { cause: Cause::WokenBy(self.caller.name().to_owned()), visitor: None }
+        WakeRequest {
+            cause: Cause::WokenBy(self.caller.name().to_owned()),
+            visitor: None,
+            source: WakeSource::Admin,
+        }
     }
 
     /// Stores what `act` decides, and gives the app as that left it.

@@ -55,7 +55,7 @@ impl Admin {
             clever_state: app.raw_state,
             domains,
         };
-        Ok(self.leader.cloud.directory().await?.into_iter().map(app).collect())
+        Ok(self.leader.cloud.directory().await?.iter().cloned().map(app).collect())
     }
 
     /// The app whose domain is a target of the route, or else one of the route's own domains.

@@ -9,7 +9,9 @@ use super::{
 };
 use crate::{
     leader::Transaction,
-    model::{AppId, Edit, Invalid, Route, RouteId, Settings, Slot, Tolerant},
+    model::{
+        AppId, Edit, EditScope, Invalid, OwnDeclaration, Route, RouteId, Settings, Slot, Tolerant,
+    },
 };
 
 impl Admin {
@@ -28,7 +30,8 @@ impl Admin {
             .await?;
         let kept =
             || current.reaper.as_ref().map_or_else(|| self.defaults(), |slot| slot.config.clone());
-        let mut slot = Slot { enabled, config: config.unwrap_or_else(kept) };
+        let mut slot = Slot::from(config.unwrap_or_else(kept));
+        slot.enabled = enabled;
         let edited = Route { reaper: Some(slot.clone()), ..Route::clone(&current) }.checked()?;
         if edited.app().is_none() {
             let declared = self.snapshot()?.originals(id).find_map(|route| route.app());
@@ -48,11 +51,21 @@ impl Admin {
                 ));
             }
             require(tx.options.edits, "the host does not allow edits of its routes")?;
-            let against: Vec<_> =
-                tx.snapshot.originals(id).map(|route| route.reaper.clone().map(Tolerant)).collect();
-            let slot = Tolerant(slot.clone());
-            let differs = against.iter().any(|declared| declared.as_ref() != Some(&slot));
-            let edit = Edit { slot, against, by: self.caller.name().to_owned(), at: tx.now };
+            let originals: Vec<_> = tx.snapshot.originals(id).collect();
+            let own_slots = || originals.iter().map(|route| route.reaper.as_ref());
+            let differs = own_slots().any(|own| own != Some(&slot));
+            let keeps_settings =
+                own_slots().all(|own| own.is_some_and(|own| own.config == slot.config));
+            let edit = Edit {
+                slot: Tolerant(slot.clone()),
+                scope: if keeps_settings { EditScope::Switch } else { EditScope::Everything },
+                made_against: Some(
+                    originals.iter().map(|route| OwnDeclaration::of(route)).collect(),
+                ),
+                ended_at: None,
+                by: self.caller.name().to_owned(),
+                at: tx.now,
+            };
             Ok(tx.set_edit(id, differs.then_some(edit)))
         };
         self.carry_out_here(self.change(edit).await?);

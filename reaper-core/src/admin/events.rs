@@ -5,23 +5,34 @@ use std::{fmt, sync::Arc};
 use tokio::sync::broadcast::{self, error::RecvError};
 
 use super::rights::Caller;
-use crate::{leader::Leader, model::Event};
+use crate::{
+    leader::{Leader, Shutdown},
+    model::Event,
+};
 
 /// The events that a caller may see. A slow reader misses some; it never holds the engine up.
 pub struct Events {
     pub(crate) receiver: broadcast::Receiver<Arc<Event>>,
     pub(crate) leader: Arc<Leader>,
     pub(crate) caller: Caller,
+    pub(crate) ends_at: Shutdown,
 }
 
 impl Events {
-    /// The next event, or `None` once the reaper has shut down.
+    /// Goes on while open requests finish, and ends only with [`shutdown`](crate::Reaper::shutdown). A stream
+    /// that a client holds open must not do that, since the shutdown would wait for it.
+    #[must_use]
+    pub fn until_shutdown(self) -> Self {
+        Self { ends_at: Shutdown::Finished, ..self }
+    }
+
+    /// The next event, or `None` once the reaper drains.
     pub async fn next(&mut self) -> Option<Event> {
         loop {
             let received = tokio::select! {
                 biased;
                 received = self.receiver.recv() => received,
-                _ = self.leader.announcer.closed() => return None,
+                () = self.leader.announcer.reached(self.ends_at) => return None,
             };
             let mut event = match received {
                 Ok(event) => Arc::unwrap_or_clone(event),
@@ -34,7 +45,10 @@ impl Events {
                     self.caller.hide_foreign_routes(&mut change.app, &snapshot);
                     Some(&change.app.app_id)
                 }
-                Event::Alert(alert) => alert.app(),
+                Event::Alert(alert) => {
+                    alert.retain_routes(|route| self.caller.reads_route_id(&snapshot, route));
+                    alert.app()
+                }
                 Event::Missed(_) => None,
             };
             if app.map_or(self.caller.is_super_admin(), |app| self.caller.reads_app(&snapshot, app))

@@ -29,7 +29,7 @@ pub use self::{
     savings::{AppSavings, Cost, CurrentSleep, DaySaved, MonthSaved, MonthlySaving, Savings},
 };
 use crate::{
-    leader::{EngineEvent, Leader, Snapshot, StopRefusal, Transaction},
+    leader::{EngineEvent, Leader, Shutdown, Snapshot, StopRefusal, Transaction},
     model::{AppId, Invalid, Options, Settings, Timestamp},
     node::Node,
     ports::{cloud::CloudError, store::StoreError},
@@ -110,6 +110,7 @@ impl Admin {
             receiver: self.leader.announcer.subscribe(),
             leader: self.leader.clone(),
             caller: self.caller.clone(),
+            ends_at: Shutdown::Draining,
         })
     }
 

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::{Admin, AdminError};
+use super::{Admin, AdminError, rights::Access};
 use crate::{
-    leader::Snapshot,
-    model::{NodeId, Progress, Status, Timestamp},
+    leader::{ENDED_EDIT_SHOWN, Snapshot},
+    model::{AppId, EditScope, NodeId, Phase, RouteId, Status, Timestamp},
 };
 
 /// The install at a glance.
@@ -77,6 +77,10 @@ pub enum WarningKind {
     AppMissing,
     /// A stored record cannot be read, or has a field that this version does not know.
     UnreadableRecord,
+    /// An app stays up because it may be in use on a domain that the reaper does not watch.
+    BypassTraffic,
+    /// An edit has ended, because its route's own declaration changed.
+    EditEnded,
 }
 
 impl Admin {
@@ -95,25 +99,12 @@ impl Admin {
         for app in
             snapshot.known_apps().into_iter().filter(|app| self.caller.reads_app(&snapshot, app))
         {
-            let record = snapshot.record(app);
-            *counts.entry(record.status()).or_default() += 1;
-            if record.is_missing() {
-                let message = format!(
-                    "The cloud does not show {app}. Check its id, and what the token may see."
-                );
-                warnings.push(Warning { kind: WarningKind::AppMissing, message });
-            }
-            let progress = record.cloud.last_start.map(|deploy| deploy.progress);
-            if record.status() == Status::Up
-                && matches!(progress, Some(Progress::Failed | Progress::Cancelled))
-            {
-                let name = record.cloud.name.as_deref().unwrap_or(app.as_str());
-                let message = format!(
-                    "The last deployment of {name} did not succeed. It stays up until one does."
-                );
-                warnings.push(Warning { kind: WarningKind::DeployFailed, message });
-            }
+            *counts.entry(snapshot.record(app).status()).or_default() += 1;
+            warnings.extend(app_warning(&snapshot, app));
         }
+        warnings.extend(
+            snapshot.overrides.edits.keys().filter_map(|route| self.edit_warning(&snapshot, route)),
+        );
         let nodes =
             snapshot.nodes.iter().filter(|_| self.caller.is_super_admin()).map(|(id, node)| {
                 NodeSummary {
@@ -130,6 +121,25 @@ impl Admin {
             last_sweep_at: self.leader.cluster.cloud_health(&snapshot).swept_at,
             warnings,
         })
+    }
+
+    /// What someone who looks at this route should know.
+    pub fn route_warnings(&self, id: &RouteId) -> Result<Vec<Warning>, AdminError> {
+        let snapshot = self.snapshot()?;
+        let app = self.require_route(Access::Read, &snapshot, id)?.newest.managed_app();
+        let about_app = app.and_then(|(app, _)| app_warning(&snapshot, &app));
+        Ok(about_app.into_iter().chain(self.edit_warning(&snapshot, id)).collect())
+    }
+
+    fn edit_warning(&self, snapshot: &Snapshot, route: &RouteId) -> Option<Warning> {
+        let edit = snapshot.overrides.edits.get(route)?;
+        self.require_route(Access::Read, snapshot, route).ok()?;
+        edit.ended_at.filter(|&at| self.now() < at + ENDED_EDIT_SHOWN)?;
+        let rest = if edit.scope == EditScope::Switch { " The route stays disabled." } else { "" };
+        let message = format!(
+            "The edit of route `{route}` has ended, because the route's own declaration changed.{rest}"
+        );
+        Some(Warning { kind: WarningKind::EditEnded, message })
     }
 
     fn warnings(&self, snapshot: &Snapshot) -> Vec<Warning> {
@@ -156,7 +166,9 @@ impl Admin {
             ),
             (
                 WarningKind::StoreUnreachable,
-                store_error.map(|error| format!("No app is stopped or woken while {error}.")),
+                store_error.map(|error| {
+                    format!("No app is stopped while {error}. Requests still wake apps.")
+                }),
             ),
             (
                 WarningKind::DryRun,
@@ -182,4 +194,27 @@ impl Admin {
             .filter_map(|(kind, message)| Some(Warning { kind, message: message? }))
             .collect()
     }
+}
+
+fn app_warning(snapshot: &Snapshot, app: &AppId) -> Option<Warning> {
+    let record = snapshot.record(app);
+    let policy = snapshot.catalogue.policy(app);
+    let name = record.cloud.name.as_deref().unwrap_or(app.as_str());
+    let has_failed_deploy =
+        record.cloud.last_start.is_some_and(|start| start.progress.came_to_nothing());
+    let (kind, message) = match (record.phase, &record.bypass.finding) {
+        (Phase::Missing, _) => (
+            WarningKind::AppMissing,
+            format!("The cloud does not show {app}. Check its id, and what the token may see."),
+        ),
+        (Phase::Up(_), _) if has_failed_deploy && !policy.sleeps_after_failed_deploy => (
+            WarningKind::DeployFailed,
+            format!("The last deployment of {name} did not succeed. It stays up until one does."),
+        ),
+        (Phase::Up(_), Some(finding)) => {
+            (WarningKind::BypassTraffic, format!("{name} is not stopped: {finding}."))
+        }
+        _ => return None,
+    };
+    Some(Warning { kind, message })
 }

@@ -110,7 +110,7 @@ impl Caller {
         }
     }
 
-    fn reads_route_id(&self, snapshot: &Snapshot, id: &RouteId) -> bool {
+    pub(super) fn reads_route_id(&self, snapshot: &Snapshot, id: &RouteId) -> bool {
         self.is_super_admin()
             || snapshot
                 .catalogue
@@ -123,7 +123,7 @@ impl Caller {
     pub(crate) fn reads_app(&self, snapshot: &Snapshot, app: &AppId) -> bool {
         if self.is_super_admin() {
             true
-        } else if snapshot.catalogue.policies.contains_key(app) {
+        } else if snapshot.catalogue.governing(app).next().is_some() {
             snapshot.catalogue.governing(app).any(|route| self.may(Access::Read, route))
         } else {
             let mut audience =

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     leader::{Key, Snapshot, Transaction},
-    model::{AppId, Invalid, Origin, Route, RouteId, Settings, Timestamp},
+    model::{AppId, EditScope, Invalid, Origin, Route, RouteId, Settings, Timestamp},
     routing::Versions,
 };
 
@@ -49,11 +49,13 @@ pub struct EditSummary {
 impl RouteDetail {
     pub(super) fn of(versions: &Versions, snapshot: &Snapshot) -> Self {
         let route = versions.newest.clone();
-        let edit = snapshot.overrides.edits.get(&route.id).filter(|edit| {
-            versions.origin != Origin::Declared && route.reaper.as_ref() == Some(&edit.slot.0)
-        });
+        let edit = snapshot
+            .overrides
+            .edits
+            .get(&route.id)
+            .filter(|_| versions.edited != EditScope::Nothing);
         let edit = edit.map(|edit| EditSummary { by: edit.by.clone(), at: edit.at });
-        Self { origin: versions.origin, app_id: route.app(), edit, route }
+        Self { origin: versions.origin(), app_id: route.app(), edit, route }
     }
 }
 

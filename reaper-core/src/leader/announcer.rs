@@ -15,34 +15,45 @@ use crate::{
 
 const EVENT_BACKLOG: usize = 16 * 1024;
 
+/// How far the host is in shutting down. Each stream of events ends at one of these.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Shutdown {
+    #[default]
+    NotBegun,
+    Draining,
+    Finished,
+}
+
 pub(crate) struct Announcer {
     node: NodeId,
     options: Options,
     events: broadcast::Sender<Arc<Event>>,
-    is_closed: Signal<bool>,
+    shutdown: Signal<Shutdown>,
 }
 
 impl Announcer {
     pub fn new(node: NodeId, options: Options) -> Self {
         let events = broadcast::Sender::new(EVENT_BACKLOG);
-        Self { node, options, events, is_closed: Signal::default() }
+        Self { node, options, events, shutdown: Signal::default() }
     }
 
     pub fn subscribe(&self) -> broadcast::Receiver<Arc<Event>> {
         self.events.subscribe()
     }
 
-    /// Ends the streams of events, since the host is shutting down.
-    pub fn close(&self) {
-        self.is_closed.set(true);
+    pub fn enter(&self, stage: Shutdown) {
+        self.shutdown.set(self.shutdown.get().max(stage));
     }
 
-    pub async fn closed(&self) {
-        self.is_closed.wait_for(|is_closed| is_closed).await;
+    pub async fn reached(&self, stage: Shutdown) {
+        self.shutdown.wait_for(|current| current >= stage).await;
     }
 
     pub fn alert(&self, alert: Alert) {
-        tracing::error!(kind = alert.kind(), "{alert}");
+        match alert {
+            Alert::Recovered(_) => tracing::info!(kind = alert.kind(), "{alert}"),
+            _ => tracing::error!(kind = alert.kind(), "{alert}"),
+        }
         _ = self.events.send(Arc::new(Event::Alert(alert)));
     }
 
@@ -64,10 +75,6 @@ impl Announcer {
                     is_local,
                 };
                 _ = self.events.send(Arc::new(Event::Transition(Box::new(change))));
-            }
-            if is_local && entry.alert {
-                let name = record.cloud.name.clone();
-                self.alert(Alert::App { id: id.clone(), name, cause: entry.transition.cause });
             }
         }
     }

@@ -17,16 +17,13 @@ mod replica;
 
 use std::sync::Arc;
 
-use self::{
-    announcer::Announcer,
-    cluster::Cluster,
-    engine::{Engine, EngineHandle},
-    replica::SnapshotChange,
-};
+use self::{announcer::Announcer, cluster::Cluster, engine::Engine};
 pub(crate) use self::{
-    cloud::CloudCaller,
-    engine::{EngineEvent, StopRefusal},
-    replica::{AffectedApps, Key, Replica, Snapshot, Transaction},
+    announcer::Shutdown,
+    cloud::{CloudCaller, StartOrder, may_have_taken_effect},
+    cluster::ENDED_EDIT_SHOWN,
+    engine::{EngineEvent, EngineHandle, StopRefusal},
+    replica::{AffectedApps, Key, QueuedAlert, Replica, Snapshot, SnapshotChange, Transaction},
 };
 use crate::{
     model::{NodeId, Options},
@@ -77,7 +74,7 @@ impl Leader {
             announcer,
         };
         let work = async move {
-            tokio::join!(biased; replica.follow_store(), cluster.do_chores(), engine.run(inbox));
+            tokio::join!(biased; replica.follow_store(), cluster.run(), engine.run(inbox));
         };
         (leader, work)
     }

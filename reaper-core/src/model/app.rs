@@ -59,6 +59,8 @@ pub struct App {
     pub keep_up_until: Option<Timestamp>,
     /// How long its starts usually take.
     pub usual_boot_ms: Option<u64>,
+    /// After a failed start, the earliest time of the next try.
+    pub retry_at: Option<Timestamp>,
     /// Why it is not being stopped, while it is `Up`.
     pub stays_up_because: Option<StaysUp>,
 }

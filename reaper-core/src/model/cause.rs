@@ -34,8 +34,12 @@ pub(crate) enum Cause {
     RangeOpen,
     #[error("no route manages the app any more")]
     Released,
-    #[error("no route manages the app any more, and the reaper had stopped it")]
-    ReleasedInError,
+    #[error("an app that needs it is in use")]
+    DependentInUse,
+    #[error("the platform answered a request in the app's place")]
+    PlatformRefused,
+    #[error("the reaper did not stop the app, and may not start it")]
+    NotOursToStart,
     #[error("the app is starting")]
     Starting,
     #[error("someone else started the app")]
@@ -66,6 +70,13 @@ pub(crate) enum Cause {
     StopLost,
     #[error("the stop has come to an end")]
     StopEnded,
+
+    #[error("it is time to look at the app again")]
+    LookAgain,
+    #[error("the cloud no longer bars the app")]
+    NoLongerBarred,
+    #[error("the cloud shows the app again")]
+    ShownAgain,
 
     #[error("the stop failed")]
     StopFailed,

@@ -30,19 +30,23 @@ pub use self::{
     kill_switch::KillSwitch,
     options::{Options, Tuning},
     overrides::Origin,
-    route::{ApiBehavior, Domain, Filter, Filters, Range, Route, Settings, Slot, Source, Target},
+    route::{
+        AfterFailedDeploy, ApiBehavior, BypassTraffic, Domain, Filter, Filters, Range, Route,
+        Settings, Slot, Source, Target,
+    },
     sleep::{Currency, EndedSleep},
     status::{Status, StaysUp, Transition, Visitor},
     time::Timestamp,
 };
 pub(crate) use self::{
     cause::{Awaited, Cause},
-    overrides::{Edit, Overrides},
+    overrides::{Edit, EditScope, Overrides, OwnDeclaration},
     record::{
-        AppRecord, Backoff, Boot, Closing, HistoryEntry, LastStart, Management, PendingCommand,
-        Phase, Running, StartStep, Startup, WakeRequest,
+        AppAlert, AppRecord, Backoff, Boot, BypassCheck, BypassEvidence, BypassFinding, Closing,
+        Failure, HistoryEntry, LastStart, Management, PendingCommand, Phase, Running, StartStep,
+        Startup, Trouble, WakeRequest, WakeSource,
     },
-    route::{Audience, Declaration, Schedule, Tolerant},
+    route::{Audience, Declaration, ExchangedRoute, Schedule, Tolerant},
     sleep::{AppCost, FinishedSleep, Rate, Sleep, amount, rounded},
     status::MAX_VISITOR_TEXT,
     time::{backoff, hours, millis},

@@ -20,7 +20,8 @@ pub struct Options {
     pub savings: bool,
     /// The currency in which prices are read.
     pub currency: Currency,
-    /// Forbids every stop, on every leader, while this one lives.
+    /// Forbids every stop, and every start of an app that the reaper did not stop, on every leader
+    /// while this one lives.
     pub dry_run: bool,
     /// Whether admins may edit the settings of declared routes.
     pub edits: bool,
@@ -58,6 +59,8 @@ table! {
         pub release_after: Duration as PeriodOrZero = Duration::from_secs(300),
         /// How long a command may leave no trace before it is taken for lost.
         pub resend_after: Duration as Period = Duration::from_secs(60),
+        /// The pause after a start that failed. It doubles with each failure, up to 30 minutes.
+        pub retry_after: Duration as Period = Duration::from_secs(30),
         /// How many requests may wait for one app on one node. A node holds ten times that in all.
         pub max_held: usize as Count<usize> = 1000,
         /// The longest that a request waits, if shorter than its route's fail timeout.

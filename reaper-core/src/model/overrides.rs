@@ -3,33 +3,33 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
     id::RouteId,
-    route::{ReceivedRoute, Route, Slot, Tolerant},
+    route::{Audience, ExchangedRoute, Route, Slot, Tolerant},
     time::Timestamp,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(from = "ReceivedOverrides")]
+#[serde(from = "ExchangedOverrides", into = "ExchangedOverrides")]
 pub(crate) struct Overrides {
     pub stored: BTreeMap<RouteId, Arc<Route>>,
     pub edits: BTreeMap<RouteId, Edit>,
 }
 
 /// A worker leaves out what only a newer node can read, and serves the rest.
-#[derive(Deserialize)]
-struct ReceivedOverrides {
-    stored: BTreeMap<RouteId, ReceivedRoute>,
+#[derive(Serialize, Deserialize)]
+struct ExchangedOverrides {
+    stored: BTreeMap<RouteId, ExchangedRoute>,
     edits: BTreeMap<RouteId, Value>,
 }
 
-impl From<ReceivedOverrides> for Overrides {
-    fn from(received: ReceivedOverrides) -> Self {
+impl From<ExchangedOverrides> for Overrides {
+    fn from(received: ExchangedOverrides) -> Self {
         let stored = received.stored.into_iter().filter_map(|(id, route)| match route {
-            ReceivedRoute::Readable(route) => Some((id, route)),
-            ReceivedRoute::Unreadable(_) => None,
+            ExchangedRoute::Readable(route) => Some((id, route)),
+            ExchangedRoute::Unreadable(_) => None,
         });
         let edits = received.edits.into_iter();
         let edits = edits.filter_map(|(id, edit)| Some((id, Edit::deserialize(edit).ok()?)));
@@ -37,14 +37,77 @@ impl From<ReceivedOverrides> for Overrides {
     }
 }
 
-/// Settings that replace a route's own.
+impl From<Overrides> for ExchangedOverrides {
+    fn from(overrides: Overrides) -> Self {
+        let stored =
+            overrides.stored.into_iter().map(|(id, route)| (id, ExchangedRoute::Readable(route)));
+        let edits = overrides.edits.into_iter().map(|(id, edit)| (id, json!(edit)));
+        Self { stored: stored.collect(), edits: edits.collect() }
+    }
+}
+
+/// What an admin has set in place of a route's own `reaper` table.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Edit {
     pub slot: Tolerant<Slot>,
-    /// What was declared or stored when it was made. It applies to nothing else: the last change wins.
-    pub against: Vec<Option<Tolerant<Slot>>>,
+    #[serde(default)]
+    pub scope: EditScope,
+    /// The route's own declarations when it was made: several, if nodes disagreed. An edit from
+    /// version 0.1 has none, and takes the first that is seen.
+    pub made_against: Option<Vec<OwnDeclaration>>,
+    /// When a change of the route's own declaration ended it, or all of it but its switch.
+    pub ended_at: Option<Timestamp>,
     pub by: String,
     pub at: Timestamp,
+}
+
+/// How much of an edit's slot is in force.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum EditScope {
+    /// It has ended, and is kept for a while so that admins can be told.
+    Nothing,
+    /// Only `enabled`. The settings are the route's own.
+    Switch,
+    #[default]
+    Everything,
+}
+
+/// The parts of a route whose change ends an edit. What it inherits is not among them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct OwnDeclaration {
+    enabled: Option<bool>,
+    settings: Option<Value>,
+    targets: Vec<String>,
+    audience: Audience,
+}
+
+impl OwnDeclaration {
+    pub fn of(route: &Route) -> Self {
+        Self {
+            enabled: route.reaper.as_ref().map(|slot| slot.enabled),
+            settings: route.reaper.as_ref().map(Slot::own_settings),
+            targets: route.targets.iter().map(ToString::to_string).collect(),
+            audience: Audience::of(route),
+        }
+    }
+}
+
+impl Edit {
+    /// How much of it applies to a route that is now declared as `original`.
+    pub fn scope_on(&self, original: &Route) -> EditScope {
+        let Some(made_against) = &self.made_against else { return self.scope };
+        let now = OwnDeclaration::of(original);
+        // Whoever disabled a route must not find its app stopped because something else changed.
+        let stays_off =
+            !self.slot.0.enabled && made_against.iter().any(|then| then.enabled == now.enabled);
+        if made_against.contains(&now) {
+            self.scope
+        } else if stays_off {
+            self.scope.min(EditScope::Switch)
+        } else {
+            EditScope::Nothing
+        }
+    }
 }
 
 /// Where a route's current settings come from.

@@ -29,7 +29,7 @@ pub enum Status {
     Down,
     /// It is being started.
     WaitingForUp,
-    /// The reaper neither stops nor starts it. Requests go through.
+    /// A start or a stop has failed, or the cloud bars the app.
     Error,
 }
 
@@ -130,12 +130,14 @@ pub enum StaysUp {
     Deploying,
     /// Its last deployment failed or was cancelled.
     DeployFailed,
-    /// A leader is in dry-run.
+    /// A leader, or one of its routes, is in dry-run.
     DryRun,
     /// The kill switch is on.
     KillSwitch,
     /// A stored record that may concern it cannot be read.
     UnreadableRecord,
+    /// It is in use on a domain that the reaper does not watch, or that cannot be ruled out.
+    BypassTraffic,
 }
 
 impl fmt::Display for StaysUp {
@@ -151,6 +153,7 @@ impl fmt::Display for StaysUp {
                 "its last deployment did not succeed, so it might not start again"
             }
             Self::DryRun => "the reaper is in dry-run",
+            Self::BypassTraffic => "it may be in use on a domain that the reaper does not watch",
             Self::KillSwitch => "the kill switch is on",
             Self::UnreadableRecord => "a stored record that may concern it cannot be read",
         })

@@ -1,14 +1,14 @@
 //! What a request gets: it passes, it is answered in the app's place, or it waits.
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{
+    fmt,
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
 
 use http::{HeaderMap, Method, Uri};
 
-use super::{
-    gate::{AppGate, Visit},
-    hold::Hold,
-    unmanaged::UnmanagedRequests,
-};
+use super::{gate::AppGate, hold::Hold, unmanaged::UnmanagedRequests, visit::Visit};
 use crate::{
     model::{AppId, Route, Settings, Status, Visitor},
     traffic::{RequestKind, WhileAsleep, marked_kind, traffic_kind},
@@ -87,7 +87,7 @@ impl LiveRoute {
         &self.route
     }
 
-    /// The app that the reaper manages through this route.
+    /// The managed app that this route leads to. The route itself may be disabled, or have no settings.
     pub fn app(&self) -> Option<&AppId> {
         self.managed().map(|(gate, _)| &gate.app)
     }
@@ -95,7 +95,8 @@ impl LiveRoute {
     #[inline]
     fn managed(&self) -> Option<(&Arc<AppGate>, &Settings)> {
         let Counter::App(gate) = &self.counter else { return None };
-        Some((gate, &self.route.reaper.as_ref()?.config))
+        static BUILT_IN: LazyLock<Settings> = LazyLock::new(Settings::default);
+        Some((gate, self.route.reaper.as_ref().map_or_else(|| &*BUILT_IN, |slot| &slot.config)))
     }
 
     pub(super) fn unmanaged(&self) -> Option<&Arc<UnmanagedRequests>> {
@@ -127,6 +128,22 @@ impl LiveRoute {
             return Admission::Pass(Visit::UNCOUNTED);
         }
         Hold::begin(&self.route, settings, gate, kind, visitor())
+    }
+
+    /// For a request that has passed and got [the platform's refusal](header::is_platform_refusal).
+    /// Waits a moment for the leaders to confirm that the app is not running. If they do, the app
+    /// is woken and the request is decided on afresh. If not, send the refusal on.
+    ///
+    /// Only a request that is safe to repeat may then be forwarded again.
+    pub async fn admit_after_refusal(
+        &self,
+        method: &Method,
+        uri: &Uri,
+        headers: &HeaderMap,
+    ) -> Option<Admission> {
+        let (gate, _) = self.managed()?;
+        let visitor = Visitor::new(&self.route.id, method, headers);
+        gate.closes_after_refusal(Some(visitor)).await.then(|| self.admit(method, uri, headers))
     }
 
     /// Lets in a connection of any protocol, waking the app and waiting for it if need be.

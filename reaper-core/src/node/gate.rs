@@ -11,15 +11,13 @@ use tokio::sync::oneshot;
 
 use super::{
     NodeShared,
-    stripe::{Passage, Stripe},
+    stripe::{Passage, Stripe, Tally},
     unmanaged::UnmanagedRequests,
+    visit::Visit,
 };
 use crate::{
-    model::{AppId, Timestamp, Visitor},
-    ports::{
-        cloud::Answer,
-        link::{GateView, Load, WakeFailure},
-    },
+    model::{AppId, Timestamp, Visitor, WakeSource},
+    ports::link::{GateView, Load, WakeFailure},
     sync::PerThread,
 };
 
@@ -29,50 +27,6 @@ const STOP_DECISION_PATIENCE: Duration = Duration::from_secs(10);
 /// The gap between two requests of a backlog.
 const PACE: Duration = Duration::from_millis(1);
 const RECHECK_INTERVAL: Duration = Duration::from_secs(5);
-
-/// An open request. Its app is not stopped until a grace period after this is dropped.
-///
-/// Keep it for as long as the response body, or the upgraded connection, lives.
-#[derive(Debug)]
-#[must_use = "the request counts as open only while this lives"]
-pub struct Visit(Option<Arc<Stripe>>);
-
-impl Visit {
-    /// For a request that is not traffic, or has no route.
-    pub const UNCOUNTED: Self = Self(None);
-
-    /// For a request that has entered `stripe`.
-    #[inline]
-    pub(super) fn on(stripe: &Arc<Stripe>) -> Self {
-        Self(Some(stripe.clone()))
-    }
-
-    /// Whether this keeps an app up, or would if the reaper were turned on for its route.
-    #[inline]
-    pub fn is_counted(&self) -> bool {
-        self.0.is_some()
-    }
-
-    /// Shows the reaper the response. One that the platform gave in the app's place makes it
-    /// check at once whether someone has stopped the app.
-    #[inline]
-    pub fn saw(&self, status: http::StatusCode, headers: &http::HeaderMap) {
-        if let Some(stripe) = &self.0
-            && Answer::of(status, headers) == Answer::Silent
-        {
-            stripe.ask_for_recheck();
-        }
-    }
-}
-
-impl Drop for Visit {
-    #[inline]
-    fn drop(&mut self) {
-        if let Some(stripe) = &self.0 {
-            stripe.leave();
-        }
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum GatePosition {
@@ -115,9 +69,13 @@ pub(super) struct GateState {
     /// Those among them that wait for a wake, and count against the limit.
     pub places: usize,
     /// A wake that the leaders have not been told of, and who asked.
-    pub unreported_wake: Option<Option<Visitor>>,
+    unreported_wake: Option<(WakeSource, Option<Visitor>)>,
+    /// A request that the platform refused, and that the leaders have not been told of.
+    unreported_refusal: Option<Option<Visitor>>,
+    /// When the gate last stayed open although the platform had refused a request.
+    pub false_refusal_at: Option<Timestamp>,
     /// Requests from before the reaper was turned on for their route.
-    unmanaged: Vec<Arc<UnmanagedRequests>>,
+    adopted: Vec<Adopted>,
     visitor: Option<Visitor>,
     finished: u32,
     unreported_access: Option<Timestamp>,
@@ -125,12 +83,19 @@ pub(super) struct GateState {
     rechecked_at: Option<Timestamp>,
 }
 
+struct Adopted {
+    requests: Arc<UnmanagedRequests>,
+    /// Kept apart from the gate's own count, which must not fall when these are dropped.
+    finished: u32,
+}
+
 /// What a gate has to report.
 #[derive(Default)]
 pub(super) struct GateReport {
     pub load: Load,
     pub access: Option<(Timestamp, Option<Visitor>)>,
-    pub unreported_wake: Option<Option<Visitor>>,
+    pub wake: Option<(WakeSource, Option<Visitor>)>,
+    pub refusal: Option<Option<Visitor>>,
     pub needs_recheck: bool,
 }
 
@@ -143,7 +108,9 @@ impl AppGate {
             held: 0,
             places: 0,
             unreported_wake: None,
-            unmanaged: Vec::new(),
+            unreported_refusal: None,
+            false_refusal_at: None,
+            adopted: Vec::new(),
             visitor: None,
             finished: 0,
             unreported_access: None,
@@ -188,7 +155,7 @@ impl AppGate {
 
     /// Counts these as the app's own for as long as any is open.
     pub fn adopt(&self, unmanaged: Arc<UnmanagedRequests>) {
-        self.state.lock().unmanaged.push(unmanaged);
+        self.state.lock().adopted.push(Adopted { requests: unmanaged, finished: 0 });
     }
 
     pub fn is_open(&self) -> bool {
@@ -219,20 +186,20 @@ impl AppGate {
             }
             None => GatePosition::Open,
         };
-        if let Some(failure) = view
-            .failure
-            .filter(|_| state.position == GatePosition::Asleep && state.view.failure.is_none())
+        let has_just_failed = state.view.failure.is_none();
+        state.view = view;
+        if let Some(failure) = state.failure(now).or(state.view.failure.filter(|_| has_just_failed))
+            && state.position == GatePosition::Asleep
         {
             for waiter in std::mem::take(&mut state.waiters).into_values() {
                 _ = waiter.outcome.send(WaitOutcome::Failed(failure));
             }
         }
-        state.view = view;
         self.set_position(&mut state, position, now);
         if position != GatePosition::Asleep {
             state.unreported_wake = None;
-        } else if state.places > 0 {
-            self.request_wake(&mut state, || None);
+        } else if !state.waiters.is_empty() {
+            self.request_wake(&mut state, WakeSource::Request, None);
         }
     }
 
@@ -246,11 +213,27 @@ impl AppGate {
     }
 
     /// Has the leaders told that someone waits, unless they know.
-    pub fn request_wake(&self, state: &mut GateState, visitor: impl FnOnce() -> Option<Visitor>) {
-        if !state.view.awaited && state.unreported_wake.is_none() {
-            state.unreported_wake = Some(visitor());
+    pub fn request_wake(
+        &self,
+        state: &mut GateState,
+        source: WakeSource,
+        visitor: Option<&Visitor>,
+    ) {
+        let unreported = state.unreported_wake.as_ref().map(|(source, _)| *source);
+        if Some(source) > state.view.known_wake.max(unreported) {
+            state.unreported_wake = Some((source, visitor.cloned()));
             self.shared.report_now.notify_one();
         }
+    }
+
+    /// Has the leaders told at once that the platform has refused a request.
+    pub fn report_refusal(&self, state: &mut GateState, visitor: Option<Visitor>) {
+        state.unreported_refusal.get_or_insert(visitor);
+        self.shared.report_now.notify_one();
+    }
+
+    pub fn is_managed(&self) -> bool {
+        self.state.lock().view.is_managed
     }
 
     /// Notes the time if there has been traffic since the last call: late rather than early.
@@ -259,24 +242,29 @@ impl AppGate {
     }
 
     fn date_traffic_locked(&self, state: &mut GateState, now: Timestamp) -> Load {
-        let mut load = Load { in_flight: 0, held: state.held };
-        let mut finished = 0_u32;
-        let adopted = state.unmanaged.iter().flat_map(|unmanaged| unmanaged.stripes());
-        for tally in self.stripes.filled().chain(adopted).map(|stripe| stripe.tally()) {
+        let own = Tally::sum(self.stripes.filled().map(|stripe| stripe.tally()));
+        let mut load = Load { in_flight: own.open.into(), held: state.held };
+        let mut some_finished =
+            std::mem::replace(&mut state.finished, own.finished) != own.finished;
+        state.adopted.retain_mut(|adopted| {
+            let are_gone = adopted.requests.are_gone();
+            let tally = Tally::sum(adopted.requests.stripes().map(|stripe| stripe.tally()));
             load.in_flight += u64::from(tally.open);
-            finished = finished.wrapping_add(tally.finished);
-            if tally.needs_recheck
-                && state.rechecked_at.is_none_or(|at| at + RECHECK_INTERVAL <= now)
-            {
-                state.needs_recheck = true;
-                state.rechecked_at = Some(now);
-                self.shared.report_now.notify_one();
-            }
-        }
-        if std::mem::replace(&mut state.finished, finished) != finished || load != Load::default() {
+            some_finished |=
+                std::mem::replace(&mut adopted.finished, tally.finished) != tally.finished;
+            !are_gone
+        });
+        if some_finished || load != Load::default() {
             state.unreported_access = Some(now);
         }
-        state.unmanaged.retain(|unmanaged| !unmanaged.are_gone());
+        if own.was_refused && state.position == GatePosition::Open {
+            self.report_refusal(state, None);
+        }
+        if own.needs_recheck && state.rechecked_at.is_none_or(|at| at + RECHECK_INTERVAL <= now) {
+            state.needs_recheck = true;
+            state.rechecked_at = Some(now);
+            self.shared.report_now.notify_one();
+        }
         load
     }
 
@@ -290,7 +278,8 @@ impl AppGate {
         GateReport {
             load,
             access,
-            unreported_wake: state.unreported_wake.take(),
+            wake: state.unreported_wake.take(),
+            refusal: state.unreported_refusal.take(),
             needs_recheck: std::mem::take(&mut state.needs_recheck),
         }
     }
@@ -304,6 +293,11 @@ impl AppGate {
 }
 
 impl GateState {
+    /// Why the app cannot be started, unless a request would have it tried again now.
+    pub fn failure(&self, now: Timestamp) -> Option<WakeFailure> {
+        self.view.failure.filter(|_| self.view.retry_at.is_none_or(|at| now < at))
+    }
+
     /// Has every waiter ask again. Through an open gate they go in order of arrival, paced.
     pub fn dismiss_waiters(&mut self, now: Timestamp) {
         let open = self.position == GatePosition::Open;

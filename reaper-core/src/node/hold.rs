@@ -10,16 +10,22 @@ use tokio::sync::oneshot;
 
 use super::{
     admission::{Admission, Reply, ReplyKind},
-    gate::{AppGate, GatePosition, GateState, Visit, WaitOutcome, Waiter},
+    gate::{AppGate, GatePosition, GateState, WaitOutcome, Waiter},
+    visit::Visit,
 };
 use crate::{
-    model::{Route, Settings, Status, Timestamp, Visitor},
+    model::{Route, Settings, Status, Timestamp, Visitor, WakeSource},
     ports::link::WakeFailure,
     traffic::{RequestKind, WhileAsleep},
 };
 
 /// A request's time-out and its app's are taken to fall together if they are this close.
 const TOGETHER: Duration = Duration::from_secs(1);
+
+/// How long the leaders have to confirm that an app is not running.
+const CONFIRMATION_PATIENCE: Duration = Duration::from_secs(5);
+/// After a refusal that they did not confirm, others are passed on at once for this long.
+const FALSE_REFUSAL_PAUSE: Duration = Duration::from_secs(30);
 
 /// A request that waits for its app. Dropping it frees its place; the wake goes on.
 pub struct Hold {
@@ -49,7 +55,7 @@ impl Hold {
         visitor: Option<Visitor>,
     ) -> Admission {
         let shared = &gate.shared;
-        let arrived_at = gate.shared.clock.now();
+        let arrived_at = gate.shared.clock.steady();
         let limit = settings.fail_timeout.min(shared.tuning.max_hold.unwrap_or(Duration::MAX));
         let mut hold = Self {
             route: route.clone(),
@@ -75,13 +81,14 @@ impl Hold {
     pub async fn wait(mut self: Box<Self>) -> Result<Visit, Box<Reply>> {
         let clock = self.gate.shared.clock.clone();
         while let Some((outcome, until)) = self.outcome.take() {
-            match clock.within(until.since(clock.now()), outcome).await {
-                Some(Ok(WaitOutcome::Retry(at))) if at > clock.now() => {
-                    clock.sleep(at.since(clock.now())).await
+            match clock.within(until.since(clock.steady()), outcome).await {
+                // The app is up, so at its deadline a request goes through rather than fail.
+                Some(Ok(WaitOutcome::Retry(at))) if at > clock.steady() => {
+                    clock.sleep(at.min(self.deadline).since(clock.steady())).await
                 }
                 Some(Ok(WaitOutcome::Failed(failure))) => {
-                    let together =
-                        failure == WakeFailure::TimedOut && self.deadline <= clock.now() + TOGETHER;
+                    let together = failure == WakeFailure::TimedOut
+                        && self.deadline <= clock.steady() + TOGETHER;
                     return self.refuse(if together {
                         ReplyKind::TimedOut
                     } else {
@@ -102,9 +109,9 @@ impl Hold {
     fn ask(&mut self) -> Option<Admitted> {
         let gate = self.gate.clone();
         loop {
-            let now = gate.shared.clock.now();
+            let now = gate.shared.clock.steady();
             let mut state = gate.lock(now);
-            let failed = state.view.failure.is_some();
+            let has_failed = state.failure(now).is_some();
             let reply = match (state.position, self.kind) {
                 (GatePosition::Undecided { until, at_boot }, kind)
                     if at_boot || kind != RequestKind::Status =>
@@ -112,7 +119,7 @@ impl Hold {
                     return self.enqueue(&mut state, until);
                 }
                 (_, RequestKind::Status) => ReplyKind::Status,
-                (_, RequestKind::Poll) if failed => ReplyKind::NotReady,
+                (GatePosition::Open, RequestKind::Poll) if has_failed => ReplyKind::NotReady,
                 (GatePosition::Open, RequestKind::Poll | RequestKind::Monitoring) => {
                     return Some(Ok(Visit::UNCOUNTED));
                 }
@@ -123,13 +130,20 @@ impl Hold {
                         None => continue,
                     }
                 }
+                (_, RequestKind::Monitoring) if state.view.failure.is_some() => ReplyKind::Failed,
                 (_, RequestKind::Monitoring) => ReplyKind::Monitoring,
                 (_, kind) => {
-                    gate.request_wake(&mut state, || self.visitor.clone());
+                    let source = if kind == RequestKind::Poll {
+                        WakeSource::Poll
+                    } else {
+                        WakeSource::Request
+                    };
+                    gate.request_wake(&mut state, source, self.visitor.as_ref());
                     match kind {
                         RequestKind::Traffic(WhileAsleep::Page) => ReplyKind::Page,
+                        RequestKind::Traffic(_) if has_failed => ReplyKind::Failed,
                         RequestKind::Traffic(WhileAsleep::Unavailable) => ReplyKind::Unavailable,
-                        RequestKind::Traffic(WhileAsleep::Hold) if failed => ReplyKind::Failed,
+
                         RequestKind::Traffic(WhileAsleep::Hold) if self.take_place(&mut state) => {
                             return self.enqueue(&mut state, self.deadline);
                         }
@@ -175,7 +189,7 @@ impl Hold {
     }
 
     fn refuse(&self, kind: ReplyKind) -> Admitted {
-        let now = self.gate.shared.clock.now();
+        let now = self.gate.shared.clock.steady();
         Err(self.reply(kind, &self.gate.lock(now), now))
     }
 
@@ -214,9 +228,40 @@ impl Hold {
     }
 }
 
+impl AppGate {
+    /// Tells the leaders that the platform has refused a request, and says whether they then
+    /// closed the gate.
+    pub(super) async fn closes_after_refusal(&self, visitor: Option<Visitor>) -> bool {
+        let clock = &self.shared.clock;
+        let ticket = self.shared.tickets.fetch_add(1, Relaxed);
+        let (outcome, closed) = oneshot::channel();
+        {
+            let now = clock.steady();
+            let mut state = self.lock(now);
+            if state.position != GatePosition::Open {
+                return true;
+            }
+            if state.view.is_left_alone
+                || state.false_refusal_at.is_some_and(|at| now < at + FALSE_REFUSAL_PAUSE)
+            {
+                return false;
+            }
+            self.report_refusal(&mut state, visitor);
+            state.waiters.insert(ticket, Waiter { ready_delay: Duration::ZERO, outcome });
+        }
+        let has_closed = clock.within(CONFIRMATION_PATIENCE, closed).await.is_some();
+        let mut state = self.lock(clock.steady());
+        state.waiters.remove(&ticket);
+        if !has_closed {
+            state.false_refusal_at = Some(clock.steady());
+        }
+        has_closed
+    }
+}
+
 impl Drop for Hold {
     fn drop(&mut self) {
-        let mut state = self.gate.lock(self.gate.shared.clock.now());
+        let mut state = self.gate.lock(self.gate.shared.clock.steady());
         state.waiters.remove(&self.ticket);
         state.held -= u64::from(self.is_held);
         if self.has_place {

@@ -7,6 +7,7 @@ mod stripe;
 mod sync;
 mod table;
 mod unmanaged;
+mod visit;
 pub mod waiting_page;
 
 use std::{
@@ -29,17 +30,18 @@ use self::{
 };
 pub use self::{
     admission::{Admission, LiveRoute, Reply, ReplyKind},
-    gate::Visit,
     hold::Hold,
     table::{RouteReader, RouteTable},
+    visit::Visit,
 };
 use crate::{
-    model::{AppId, Invalid, NodeId, Overrides, Route, Timestamp, Tuning},
+    model::{AppId, Invalid, NodeId, Overrides, Route, RouteId, Timestamp, Tuning},
     ports::{
         Clock,
         link::{GateView, Update},
         store::Revision,
     },
+    routing::ServedRoute,
     sync::Signal,
 };
 
@@ -56,6 +58,7 @@ pub(crate) struct Node {
     state: Mutex<Routing>,
     /// How far the gates have been set; `None` until the node has heard from a leader or given up.
     pub seen: Signal<Option<Revision>>,
+    needs_whole_update: AtomicBool,
     pub leaving: Signal<bool>,
 }
 
@@ -74,6 +77,8 @@ struct Routing {
     /// How many times the host has declared routes that differ.
     declarations: u64,
     overrides: Arc<Overrides>,
+    /// The apps behind routes that do not manage them, as the leaders see it.
+    apps_behind: BTreeMap<RouteId, AppId>,
     /// One for each app that any node manages, so that a new route finds its gate already set.
     gates: BTreeMap<AppId, Arc<AppGate>>,
     /// The gate of an app that the leaders have not named.
@@ -82,6 +87,19 @@ struct Routing {
 }
 
 impl Routing {
+    /// The gate of the managed app that a route leads to without managing it.
+    fn gate_behind(&self, route: &Route, before: Option<&LiveRoute>) -> Option<&Arc<AppGate>> {
+        // A route that has just lost its settings still leads where it did.
+        let as_before =
+            before.filter(|before| before.route.targets == route.targets).and_then(LiveRoute::app);
+        let named = route.app();
+        let apps = [self.apps_behind.get(&route.id), named.as_ref(), as_before];
+        apps.into_iter()
+            .flatten()
+            .filter_map(|app| self.gates.get(app))
+            .find(|gate| gate.is_managed())
+    }
+
     fn gate(&mut self, app: AppId, shared: &Arc<NodeShared>) -> &Arc<AppGate> {
         let position = self.default_position;
         self.gates
@@ -96,9 +114,10 @@ impl Node {
             declared: Vec::new(),
             declarations: 0,
             overrides: Arc::default(),
+            apps_behind: BTreeMap::new(),
             gates: BTreeMap::new(),
             default_position: GatePosition::Undecided {
-                until: clock.now() + BOOT_PATIENCE,
+                until: clock.steady() + BOOT_PATIENCE,
                 at_boot: true,
             },
             shortest_grace: Duration::MAX,
@@ -120,6 +139,7 @@ impl Node {
             table_version: Signal::default(),
             state: Mutex::new(state),
             seen: Signal::default(),
+            needs_whole_update: AtomicBool::new(false),
             leaving: Signal::default(),
         }
     }
@@ -154,7 +174,7 @@ impl Node {
                 refused.push(
                     Invalid::new("another route has this id").within("id").in_route(&route.id),
                 );
-            } else if running.as_deref() == Some(&route) {
+            } else if running.as_deref().is_some_and(|running| is_same(running, &route)) {
                 declared.extend(running);
             } else {
                 let checked = route.checked().map_err(|invalid| refused.push(invalid));
@@ -162,7 +182,10 @@ impl Node {
             }
         }
         let mut state = self.state.lock();
-        if state.declarations == 0 || state.declared != declared {
+        if state.declarations == 0
+            || !(state.declared.len() == declared.len()
+                && state.declared.iter().zip(&declared).all(|(a, b)| is_same(a, b)))
+        {
             state.declared = declared;
             state.declarations += 1;
             self.rebuild_table(&mut state);
@@ -178,18 +201,23 @@ impl Node {
             RouteTable { version: self.table_version.get() + 1, ..RouteTable::default() };
         table.routes.reserve(served.len());
         state.shortest_grace = Duration::MAX;
-        for (route, _) in served {
-            let unmanaged = before.routes.get(&route.id).and_then(|old| old.unmanaged()).cloned();
-            let counter = match route.managed_app() {
+        for ServedRoute { route, .. } in served {
+            let old = before.routes.get(&route.id).map(|old| &**old);
+            let gate = match route.managed_app() {
                 Some((app, settings)) => {
                     state.shortest_grace = state.shortest_grace.min(settings.grace_period);
-                    let gate = state.gate(app, &self.shared).clone();
-                    if let Some(unmanaged) = unmanaged {
-                        gate.adopt(unmanaged);
-                    }
-                    Counter::App(gate)
+                    Some(state.gate(app, &self.shared))
                 }
-                None => Counter::LeftAlone(unmanaged.unwrap_or_else(UnmanagedRequests::new)),
+                None => state.gate_behind(&route, old),
+            };
+            let counter = match (gate, old.and_then(LiveRoute::unmanaged).cloned()) {
+                (Some(gate), open_requests) => {
+                    open_requests.into_iter().for_each(|requests| gate.adopt(requests));
+                    Counter::App(gate.clone())
+                }
+                (None, open_requests) => {
+                    Counter::LeftAlone(open_requests.unwrap_or_else(UnmanagedRequests::new))
+                }
             };
             table.routes.insert(route.id.clone(), Arc::new(LiveRoute { route, counter }));
         }
@@ -200,36 +228,32 @@ impl Node {
 
     /// Sets the gates as a leader says.
     pub fn apply(&self, update: Update) {
-        let now = self.clock().now();
-        let local = |at: Timestamp| now - update.now.since(at);
+        let now = self.clock().steady();
         let mut state = self.state.lock();
         // Two leaders may answer out of order. Only a store that was restored really goes back.
         if self.seen.get() > Some(update.revision) && update.overrides.is_none() {
             return;
         }
-        if update.overrides.is_some() {
-            let named: BTreeSet<_> = update.apps.iter().map(|(app, _)| app).collect();
+        let mut table_is_stale = false;
+        if let Some(overrides) = update.overrides {
+            table_is_stale =
+                overrides != state.overrides || update.apps_behind != state.apps_behind;
+            state.overrides = overrides;
+            state.apps_behind = update.apps_behind;
             state.default_position = GatePosition::Open;
+            let named: BTreeSet<_> = update.apps.iter().map(|(app, _)| app).collect();
             state.gates.retain(|app, gate| {
-                named.contains(app) || {
-                    gate.apply(GateView::default(), now);
-                    Arc::strong_count(gate) > 1 || !gate.has_nothing_to_report(now)
+                if named.contains(app) {
+                    return true;
                 }
+                table_is_stale |= gate.is_managed();
+                gate.apply(GateView::default(), now);
+                Arc::strong_count(gate) > 1 || !gate.has_nothing_to_report(now)
             });
         }
-        let mut must_answer = false;
-        for (app, view) in update.apps {
-            must_answer |= view.closing.is_some();
-            let view = GateView {
-                since: local(view.since),
-                deployed_at: view.deployed_at.map(local),
-                ..view
-            };
-            state.gate(app, &self.shared).apply(view, now);
-        }
-        if let Some(overrides) = update.overrides.filter(|overrides| *overrides != state.overrides)
-        {
-            state.overrides = overrides;
+        let must_answer = update.apps.iter().any(|(_, view)| view.closing.is_some());
+        table_is_stale |= self.set_gates(&mut state, update.apps, update.now);
+        if table_is_stale {
             self.rebuild_table(&mut state);
         }
         self.seen.set(Some(update.revision));
@@ -238,10 +262,36 @@ impl Node {
         }
     }
 
+    /// Says whether that changes which routes take a gate.
+    fn set_gates(
+        &self,
+        state: &mut Routing,
+        views: Vec<(AppId, GateView)>,
+        leaders_now: Timestamp,
+    ) -> bool {
+        let now = self.clock().steady();
+        let local = |at: Timestamp| now + at.since(leaders_now) - leaders_now.since(at);
+        let has_other_routes = !state.apps_behind.is_empty();
+        let mut table_is_stale = false;
+        for (app, view) in views {
+            let gate = state.gate(app, &self.shared);
+            table_is_stale |=
+                gate.is_managed() != view.is_managed && (has_other_routes || !view.is_managed);
+            let view = GateView {
+                since: local(view.since),
+                deployed_at: view.deployed_at.map(|at| local(at).min(now)),
+                retry_at: view.retry_at.map(local),
+                ..view
+            };
+            gate.apply(view, now);
+        }
+        table_is_stale
+    }
+
     /// With no leader in reach at boot, every app is taken to be awake.
     fn give_up_waiting(&self) {
         let mut state = self.state.lock();
-        let now = self.clock().now();
+        let now = self.clock().steady();
         if self.seen.get().is_none() {
             state.default_position = GatePosition::Open;
             state.gates.values().for_each(|gate| gate.apply(GateView::default(), now));
@@ -252,7 +302,12 @@ impl Node {
     /// Answers the requests that wait for a wake, and lets no more wait.
     pub fn drain(&self) {
         self.shared.draining.store(true, Relaxed);
-        let now = self.clock().now();
+        let now = self.clock().steady();
         self.state.lock().gates.values().for_each(|gate| gate.lock(now).dismiss_waiters(now));
     }
+}
+
+/// Also in which settings they inherit, since that decides whether an edit still applies.
+fn is_same(a: &Route, b: &Route) -> bool {
+    a == b && a.given().0 == b.given().0
 }

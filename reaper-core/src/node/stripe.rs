@@ -11,7 +11,8 @@ const CLOSED: u64 = 1;
 /// The next request is to say who it is.
 const WANTS_VISITOR: u64 = 1 << 1;
 const NEEDS_RECHECK: u64 = 1 << 2;
-const ONE_OPEN: u64 = 1 << 3;
+const WAS_REFUSED: u64 = 1 << 3;
+const ONE_OPEN: u64 = 1 << 8;
 /// At the top, so that it wraps without touching the rest.
 const ONE_FINISHED: u64 = 1 << 32;
 
@@ -34,6 +35,18 @@ pub struct Tally {
     /// It wraps; only a difference means anything.
     pub finished: u32,
     pub needs_recheck: bool,
+    pub was_refused: bool,
+}
+
+impl Tally {
+    pub fn sum(tallies: impl Iterator<Item = Self>) -> Self {
+        tallies.fold(Self::default(), |sum, tally| Self {
+            open: sum.open + tally.open,
+            finished: sum.finished.wrapping_add(tally.finished),
+            needs_recheck: sum.needs_recheck || tally.needs_recheck,
+            was_refused: sum.was_refused || tally.was_refused,
+        })
+    }
 }
 
 impl Stripe {
@@ -79,12 +92,17 @@ impl Stripe {
         self.0.fetch_or(NEEDS_RECHECK, AcqRel);
     }
 
+    pub fn note_refusal(&self) {
+        self.0.fetch_or(WAS_REFUSED, AcqRel);
+    }
+
     pub fn tally(&self) -> Tally {
-        let word = self.0.fetch_and(!NEEDS_RECHECK, AcqRel);
+        let word = self.0.fetch_and(!(NEEDS_RECHECK | WAS_REFUSED), AcqRel);
         Tally {
             open: (word % ONE_FINISHED / ONE_OPEN) as u32,
             finished: (word / ONE_FINISHED) as u32,
             needs_recheck: word & NEEDS_RECHECK != 0,
+            was_refused: word & WAS_REFUSED != 0,
         }
     }
 }

@@ -1,10 +1,10 @@
 //! Keeping a node and the leaders in step: reports go one way, updates the other.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, sync::atomic::Ordering::Relaxed, time::Duration};
 
 use super::{BOOT_PATIENCE, Node, gate::GatePosition};
 use crate::{
-    model::{AppId, Declaration, Timestamp, Visitor, millis},
+    model::{AppId, Declaration, Timestamp, Visitor, WakeSource, millis},
     ports::{
         link::{LastRequest, Link, LinkError, Load, NodeState, Report},
         store::Revision,
@@ -25,7 +25,10 @@ struct Outbox {
     /// Which of the host's declarations the leaders hold.
     registered: Option<u64>,
     accesses: BTreeMap<AppId, (Timestamp, Option<Visitor>)>,
-    wakes: BTreeMap<AppId, Option<Visitor>>,
+    wakes: BTreeMap<AppId, (WakeSource, Option<Visitor>)>,
+    refusals: BTreeMap<AppId, Option<Visitor>>,
+    /// Some gates were set without the store, and may differ from what it says.
+    has_unstored_views: bool,
 }
 
 impl Node {
@@ -50,9 +53,12 @@ impl Node {
 
     async fn follow(&self, link: &dyn Link) {
         loop {
-            match self.in_time(link.follow(self.seen.get().unwrap_or(Revision::NONE))).await {
+            let wants_whole = self.needs_whole_update.swap(false, Relaxed);
+            let since = self.seen.get().filter(|_| !wants_whole).unwrap_or(Revision::NONE);
+            match self.in_time(link.follow(since)).await {
                 Ok(update) => self.apply(update),
                 Err(_) => {
+                    self.needs_whole_update.fetch_or(wants_whole, Relaxed);
                     self.give_up_waiting();
                     self.clock().sleep(RETRY_PAUSE).await;
                 }
@@ -96,7 +102,7 @@ impl Node {
             while left > DATING_INTERVAL {
                 self.clock().sleep(DATING_INTERVAL).await;
                 left -= DATING_INTERVAL;
-                let now = self.clock().now();
+                let now = self.clock().steady();
                 self.state.lock().gates.values().for_each(|gate| _ = gate.date_traffic(now));
             }
             self.clock().sleep(left).await;
@@ -117,12 +123,22 @@ impl Node {
     ) -> Result<(), LinkError> {
         loop {
             let (report, declarations) = self.compose(outbox, goodbye);
-            let stored = self.in_time(link.report(&report)).await?.stored_at.is_some();
-            outbox.registered = stored.then_some(declarations);
-            if stored {
+            let receipt = self.in_time(link.report(&report)).await?;
+            if let Some(update) = receipt.unstored {
+                self.set_gates(&mut self.state.lock(), update.apps, update.now);
+                outbox.has_unstored_views = true;
+                outbox.refusals.clear();
+                return Err(LinkError("the store is out of reach".to_owned()));
+            }
+            outbox.registered = receipt.stored_at.map(|_| declarations);
+            if receipt.stored_at.is_some() {
                 outbox.last_stored = outbox.sequence;
                 outbox.accesses.clear();
                 outbox.wakes.clear();
+                outbox.refusals.clear();
+                if std::mem::take(&mut outbox.has_unstored_views) {
+                    self.needs_whole_update.store(true, Relaxed);
+                }
                 return Ok(());
             } else if report.routes.is_some() {
                 return Err(LinkError("the leader did not take this node's routes".to_owned()));
@@ -132,7 +148,7 @@ impl Node {
 
     fn compose(&self, outbox: &mut Outbox, goodbye: bool) -> (Report, u64) {
         let state = self.state.lock();
-        let now = self.clock().now();
+        let now = self.clock().steady();
         outbox.sequence += 1;
         let mut node_state = NodeState {
             sequence: outbox.sequence,
@@ -149,9 +165,12 @@ impl Node {
                 node_state.load.insert(app.clone(), collected.load);
             }
             outbox.accesses.extend(collected.access.map(|access| (app.clone(), access)));
-            if let Some(visitor) = collected.unreported_wake {
-                outbox.wakes.entry(app.clone()).or_insert(visitor);
+            if let Some(wake) = collected.wake
+                && outbox.wakes.get(app).is_none_or(|(known, _)| *known < wake.0)
+            {
+                outbox.wakes.insert(app.clone(), wake);
             }
+            outbox.refusals.extend(collected.refusal.map(|visitor| (app.clone(), visitor)));
             rechecks.extend(collected.needs_recheck.then(|| app.clone()));
         }
         outbox.wakes.retain(|app, _| {
@@ -172,7 +191,17 @@ impl Node {
                 .iter()
                 .map(|(app, seen)| (app.clone(), access(seen)))
                 .collect(),
-            wakes: outbox.wakes.clone(),
+            wakes: outbox
+                .wakes
+                .iter()
+                .map(|(app, (_, visitor))| (app.clone(), visitor.clone()))
+                .collect(),
+            wake_sources: outbox
+                .wakes
+                .iter()
+                .map(|(app, (source, _))| (app.clone(), *source))
+                .collect(),
+            refusals: outbox.refusals.clone(),
             rechecks,
             goodbye,
         };

@@ -3,10 +3,7 @@
 
 use std::sync::Arc;
 
-use super::{
-    gate::{STRIPES, Visit},
-    stripe::Stripe,
-};
+use super::{gate::STRIPES, stripe::Stripe, visit::Visit};
 use crate::sync::PerThread;
 
 pub(super) struct UnmanagedRequests(PerThread<Arc<Stripe>, STRIPES>);

@@ -12,6 +12,11 @@ pub trait Clock: Send + Sync + 'static {
     /// The current time. The clocks of different nodes may disagree.
     fn now(&self) -> Timestamp;
 
+    /// A time that never jumps, for measuring waits. It need not agree with [`now`](Clock::now).
+    fn steady(&self) -> Timestamp {
+        self.now()
+    }
+
     /// Resolves once `span` has passed.
     async fn sleep(&self, span: Duration);
 }

@@ -1,6 +1,9 @@
 //! The port to the provider that runs the apps, in the reaper's own words.
 
+use std::net::IpAddr;
+
 use async_trait::async_trait;
+use http::Method;
 
 use crate::model::{AppId, Currency, DeploymentId, Domain, OwnerId, Target, Timestamp, header};
 
@@ -32,6 +35,12 @@ pub trait Cloud: Send + Sync + 'static {
     /// Asks for a start, and returns its deployment's id if the provider gives one.
     async fn start(&self, app: &AppRef) -> Result<Option<DeploymentId>, CloudError>;
 
+    /// Like [`start`](Cloud::start), but on the version that last ran. The reaper calls it after a
+    /// deployment that failed or was cancelled, when a plain start might take the broken version.
+    async fn start_last_working(&self, app: &AppRef) -> Result<Option<DeploymentId>, CloudError> {
+        self.start(app).await
+    }
+
     /// Asks for a stop.
     async fn stop(&self, app: &AppRef) -> Result<(), CloudError>;
 
@@ -44,6 +53,22 @@ pub trait Cloud: Send + Sync + 'static {
     /// *Detect* and no amount saved.
     async fn profiles(&self, _owner: &OwnerId) -> Result<Vec<Profile>, CloudError> {
         Ok(Vec::new())
+    }
+
+    /// The domains on which the provider serves the app now, in one call. Before an app with other
+    /// domains than its targets' is stopped, its [access log](Cloud::access_log) is read.
+    async fn domains(&self, _app: &AppRef) -> Result<Vec<Domain>, CloudError> {
+        Ok(Vec::new())
+    }
+
+    /// Gives `each` the HTTP requests that reached the app in `span`, without keeping them.
+    async fn access_log(
+        &self,
+        _app: &AppRef,
+        _span: std::ops::Range<Timestamp>,
+        _each: &mut (dyn FnMut(LoggedRequest) + Send),
+    ) -> Result<(), CloudError> {
+        Err(CloudError::Refused("this provider keeps no access log".to_owned()))
     }
 
     /// The list prices of one zone, in one call.
@@ -147,11 +172,28 @@ impl Answer {
         match status.as_u16() {
             200..=299 => Self::Success,
             502..=504 => Self::Silent,
-            404 if headers.contains_key(header::PLATFORM_404) => Self::Silent,
+            404 if header::is_platform_refusal(status, headers) => Self::Silent,
             404 => Self::NotFound,
             _ => Self::Other,
         }
     }
+}
+
+/// An entry of an app's access log.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LoggedRequest {
+    /// When it arrived.
+    pub at: Timestamp,
+    /// Who sent it.
+    pub address: Option<IpAddr>,
+    /// Its method.
+    pub method: Method,
+    /// The host that it named, in lower case and with no port.
+    pub host: String,
+    /// Its path.
+    pub path: String,
+    /// The status of its response.
+    pub status: u16,
 }
 
 /// What changes rarely about an app.
@@ -196,7 +238,7 @@ pub struct Price {
     pub hourly: f64,
 }
 
-/// Why a call failed. Only after [`Unknown`](CloudError::Unknown) may a command have taken effect.
+/// Why a call failed. Only after [`Unknown`](CloudError::Unknown) or [`Shed`](CloudError::Shed) may a command have taken effect.
 ///
 /// The texts are logged and stored: keep secrets out of them.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -220,6 +262,9 @@ pub enum CloudError {
     /// Refused for a reason that asking again will not change.
     #[error("the cloud refused: {0}")]
     Refused(String),
+    /// The API said that it was too busy. It has most likely done nothing.
+    #[error("the cloud's API is overloaded, and shed the call")]
+    Shed,
     /// A time-out, a 5xx or a reply that cannot be read.
     #[error("no clear answer from the cloud: {0}")]
     Unknown(String),

@@ -10,7 +10,9 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
 use super::store::Revision;
-use crate::model::{AppId, Declaration, NodeId, Overrides, Status, Timestamp, Visitor};
+use crate::model::{
+    AppId, Declaration, NodeId, Overrides, RouteId, Status, Timestamp, Visitor, WakeSource,
+};
 
 /// How a node reaches the leaders.
 #[async_trait]
@@ -41,7 +43,13 @@ pub struct Report {
     pub(crate) routes: Option<Declaration>,
     pub(crate) accesses: BTreeMap<AppId, LastRequest>,
     pub(crate) wakes: BTreeMap<AppId, Option<Visitor>>,
-    /// Apps that are held to be up, but for which the platform has answered.
+    /// Who asks for each of those wakes.
+    #[serde(default)]
+    pub(crate) wake_sources: BTreeMap<AppId, WakeSource>,
+    /// Apps that are held to be up, but that the platform has said are not running.
+    #[serde(default)]
+    pub(crate) refusals: BTreeMap<AppId, Option<Visitor>>,
+    /// Apps that are held to be up, but that did not answer a request.
     #[serde(rename = "doubts")]
     pub(crate) rechecks: Vec<AppId>,
     pub(crate) goodbye: bool,
@@ -78,10 +86,12 @@ pub(crate) struct LastRequest {
 }
 
 /// A leader's answer to a [`Report`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Receipt {
-    /// The revision that holds the report; none if the leaders lack the node's routes.
+    /// The revision that holds the report; none if the leaders lack the node's routes, or the store.
     pub(crate) stored_at: Option<Revision>,
+    /// With the store out of reach: the apps that the leader is waking all the same.
+    pub(crate) unstored: Option<Update>,
 }
 
 /// What a node needs to know of the changes after a revision.
@@ -91,6 +101,9 @@ pub struct Update {
     pub(crate) now: Timestamp,
     /// Present when the update is whole: any app that it does not name is then awake.
     pub(crate) overrides: Option<Arc<Overrides>>,
+    /// In a whole update: the apps behind routes that do not manage them.
+    #[serde(default)]
+    pub(crate) apps_behind: BTreeMap<RouteId, AppId>,
     pub(crate) apps: Vec<(AppId, GateView)>,
 }
 
@@ -101,9 +114,16 @@ pub(crate) struct GateView {
     pub status: Status,
     pub asleep: bool,
     pub closing: Option<Timestamp>,
-    /// The leaders know that someone waits, so there is no need to tell them.
-    pub awaited: bool,
+    /// The reaper looks after the app, so every route that leads to it takes its gate.
+    pub is_managed: bool,
+    /// In dry-run, the reaper would not start it if it were found stopped.
+    pub is_left_alone: bool,
+    /// The leaders know of a wake this strong, or could do nothing for one. A node reports only a
+    /// stronger one.
+    pub known_wake: Option<WakeSource>,
     pub failure: Option<WakeFailure>,
+    /// From then on a request causes another start, and so is held rather than refused.
+    pub retry_at: Option<Timestamp>,
     pub name: Option<String>,
     /// When the current state began.
     pub since: Timestamp,

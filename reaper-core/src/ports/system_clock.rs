@@ -2,7 +2,7 @@
 
 #![allow(clippy::disallowed_methods, reason = "here the real time comes in")]
 
-use std::time::Duration;
+use std::{sync::LazyLock, time::Duration};
 
 use async_trait::async_trait;
 
@@ -17,6 +17,13 @@ pub struct SystemClock;
 impl Clock for SystemClock {
     fn now(&self) -> Timestamp {
         Timestamp(0) + std::time::UNIX_EPOCH.elapsed().unwrap_or_default()
+    }
+
+    fn steady(&self) -> Timestamp {
+        static ORIGIN: LazyLock<(Timestamp, std::time::Instant)> =
+            LazyLock::new(|| (SystemClock.now(), std::time::Instant::now()));
+        let (time, instant) = *ORIGIN;
+        time + instant.elapsed()
     }
 
     async fn sleep(&self, span: Duration) {

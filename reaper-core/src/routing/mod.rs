@@ -9,4 +9,5 @@ pub use self::domains::DomainIndex;
 pub(crate) use self::{
     catalogue::{Catalogue, Versions},
     policy::Policy,
+    sources::ServedRoute,
 };

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use crate::{
-    model::{AppId, OwnerId, Route, Schedule, Settings, Target},
+    model::{AfterFailedDeploy, AppId, BypassTraffic, OwnerId, Route, Schedule, Settings, Target},
     ports::cloud::Probe,
 };
 
@@ -12,6 +12,11 @@ use crate::{
 pub(crate) struct Policy {
     /// The routes that manage it, by id. An app that is only needed has none.
     pub routes: Vec<Arc<Route>>,
+    /// The routes that lead to it without managing it. They give no settings and no rights.
+    pub other_routes: Vec<Arc<Route>>,
+    pub is_dry_run: bool,
+    pub ignores_bypass: bool,
+    pub sleeps_after_failed_deploy: bool,
     pub grace_period: Duration,
     pub fail_timeout: Duration,
     /// Its own ranges and those of its dependents.
@@ -29,8 +34,12 @@ impl Policy {
         Self { grace_period, fail_timeout, ..Self::default() }
     }
 
-    pub(super) fn settings(&self) -> impl Iterator<Item = &Settings> {
+    pub fn settings(&self) -> impl Iterator<Item = &Settings> {
         self.routes.iter().filter_map(|route| Some(&route.reaper.as_ref()?.config))
+    }
+
+    pub fn all_routes(&self) -> impl Iterator<Item = &Arc<Route>> {
+        self.routes.iter().chain(&self.other_routes)
     }
 
     pub fn owner_hint(&self) -> Option<OwnerId> {
@@ -38,11 +47,13 @@ impl Policy {
     }
 
     fn first_target(&self) -> Option<(&Route, &Target)> {
-        self.routes.iter().find_map(|route| Some((&**route, route.targets.first()?)))
+        self.all_routes().find_map(|route| Some((&**route, route.targets.first()?)))
     }
 
     fn ready_path(&self) -> Option<&str> {
-        self.settings().find_map(|settings| settings.ready_path.as_deref())
+        // An app that is being released is still probed as its disabled route says.
+        let routes = if self.routes.is_empty() { &self.other_routes } else { &self.routes };
+        routes.iter().find_map(|route| route.reaper.as_ref()?.config.ready_path.as_deref())
     }
 
     pub fn probe(&self) -> Option<Probe> {
@@ -64,8 +75,17 @@ impl Policy {
         self.has_target() && self.ready_path().is_some()
     }
 
-    pub(super) fn lengthen(&mut self, grace_period: Duration, fail_timeout: Duration) {
-        self.grace_period = self.grace_period.max(grace_period);
-        self.fail_timeout = self.fail_timeout.max(fail_timeout);
+    /// Takes from each of `all` whatever keeps the app up the longest.
+    pub(super) fn take_safest<'a>(&mut self, all: impl IntoIterator<Item = &'a Settings>) {
+        self.ignores_bypass = true;
+        self.sleeps_after_failed_deploy = true;
+        for settings in all {
+            self.grace_period = self.grace_period.max(settings.grace_period);
+            self.fail_timeout = self.fail_timeout.max(settings.fail_timeout);
+            self.is_dry_run |= settings.dry_run;
+            self.ignores_bypass &= settings.bypass_traffic == BypassTraffic::Ignore;
+            self.sleeps_after_failed_deploy &=
+                settings.after_failed_deploy == AfterFailedDeploy::Sleep;
+        }
     }
 }

@@ -1,37 +1,55 @@
-//! The routes that a node serves: those that it declares, with their edits, then the stored ones.
+//! The routes that a node serves: those that it declares, then the stored ones, each with its edit.
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use crate::model::{Origin, Overrides, Route, Tolerant};
+use crate::model::{EditScope, Overrides, Route};
+
+/// A route as a node serves it.
+pub(crate) struct ServedRoute {
+    pub route: Arc<Route>,
+    pub is_stored: bool,
+    /// How much of the route's edit applies. `Nothing` if it has none.
+    pub edited: EditScope,
+}
 
 impl Overrides {
     /// The routes that a node serves if it declares `declared`. A declared id or domain wins.
-    pub fn apply(&self, declared: &[Arc<Route>]) -> Vec<(Arc<Route>, Origin)> {
-        let serve = |route: &Arc<Route>| match self.edited(route) {
-            Some(edited) => (edited, Origin::Edited),
-            None => (route.clone(), Origin::Declared),
-        };
-        let mut routes: Vec<_> = declared.iter().map(serve).collect();
-        if !self.stored.is_empty() {
-            let ids: BTreeSet<_> = declared.iter().map(|route| &route.id).collect();
-            let taken: BTreeSet<_> = declared.iter().flat_map(|route| &route.domains).collect();
-            for stored in self.stored.values().filter(|route| !ids.contains(&route.id)) {
-                let mut route = self.edited(stored).unwrap_or_else(|| stored.clone());
-                if route.domains.iter().any(|domain| taken.contains(domain)) {
-                    Arc::make_mut(&mut route).domains.retain(|domain| !taken.contains(domain));
-                }
-                // With no domain left, it would only keep its app asleep.
-                routes.extend((!route.domains.is_empty()).then_some((route, Origin::Stored)));
+    pub fn apply(&self, declared: &[Arc<Route>]) -> Vec<ServedRoute> {
+        let mut routes: Vec<_> =
+            declared.iter().map(|route| self.with_edit(route, false)).collect();
+        if self.stored.is_empty() {
+            return routes;
+        }
+        let ids: BTreeSet<_> = declared.iter().map(|route| &route.id).collect();
+        let taken: BTreeSet<_> = declared.iter().flat_map(|route| &route.domains).collect();
+        for stored in self.stored.values().filter(|route| !ids.contains(&route.id)) {
+            let mut served = self.with_edit(stored, true);
+            if stored.domains.iter().any(|domain| taken.contains(domain)) {
+                Arc::make_mut(&mut served.route).domains.retain(|domain| !taken.contains(domain));
+            }
+            // With no domain left, it would only keep its app asleep.
+            if !served.route.domains.is_empty() {
+                routes.push(served);
             }
         }
         routes
     }
 
-    fn edited(&self, route: &Route) -> Option<Arc<Route>> {
-        let edit = self
-            .edits
-            .get(&route.id)
-            .filter(|edit| edit.against.contains(&route.reaper.clone().map(Tolerant)))?;
-        Some(Arc::new(Route { reaper: Some(edit.slot.0.clone()), ..route.clone() }))
+    fn with_edit(&self, original: &Arc<Route>, is_stored: bool) -> ServedRoute {
+        let mut route = original.clone();
+        let Some(edit) = self.edits.get(&route.id) else {
+            return ServedRoute { route, is_stored, edited: EditScope::Nothing };
+        };
+        let edited = edit.scope_on(original);
+        match edited {
+            EditScope::Nothing => {}
+            EditScope::Switch => {
+                if let Some(slot) = &mut Arc::make_mut(&mut route).reaper {
+                    slot.enabled = edit.slot.0.enabled;
+                }
+            }
+            EditScope::Everything => Arc::make_mut(&mut route).reaper = Some(edit.slot.0.clone()),
+        }
+        ServedRoute { route, is_stored, edited }
     }
 }

@@ -1,13 +1,18 @@
 //! Finding out what became of the pending command: from its call, then from the deployments.
 
+use std::time::Duration;
+
 use super::{Evaluation, inputs::CommandResult, observation::is_start_or_stop};
 use crate::{
     model::{
-        Action, Backoff, Boot, Cause, PendingCommand, Phase, Progress, Sleep, StartStep, Timestamp,
-        backoff,
+        Action, Backoff, Boot, Cause, Failure, PendingCommand, Phase, Progress, Sleep, StartStep,
+        Timestamp, backoff,
     },
     ports::cloud::{CloudError, Deployment},
 };
+
+/// How long a start that the API shed has to show all the same.
+const SHED_PATIENCE: Duration = Duration::from_secs(2);
 
 /// How a stop has turned out.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -48,6 +53,7 @@ impl Evaluation<'_> {
             }
             // It may have taken effect: only the deployments can tell.
             Err(CloudError::Unknown(_)) => {}
+            Err(CloudError::Shed) => command.was_shed = true,
             Err(refusal) if command.action == Action::Stop => self.take_in_refused_stop(refusal),
             Err(refusal) => self.take_in_refused_start(refusal),
         }
@@ -64,9 +70,12 @@ impl Evaluation<'_> {
         record.pending = None;
         record.epoch += 1;
         let Phase::Starting(startup) = &mut record.phase else { return };
-        if matches!(refusal, CloudError::NeverDeployed | CloudError::Refused(_)) {
-            self.decision
-                .enter(Phase::Failed { timed_out: false }, Cause::CloudSays(refusal.to_string()));
+        let cause = Cause::CloudSays(refusal.to_string());
+        if *refusal == CloudError::NeverDeployed {
+            self.decision.enter(Phase::Failed(Failure::NeverDeployed), cause);
+        } else if matches!(refusal, CloudError::Refused(_)) {
+            self.count_failed_start();
+            self.decision.enter(Phase::Failed(Failure::Start { timed_out: false }), cause);
         } else if let StartStep::NotListed { refusals } = &mut startup.step {
             let failures = refusals.map_or(1, |earlier| earlier.failures + 1);
             *refusals =
@@ -81,9 +90,16 @@ impl Evaluation<'_> {
         asked_at: Timestamp,
     ) -> Trace {
         let Some(command) = self.record().pending.clone() else { return Trace::NothingPending };
-        let is_the_command = |deployment: &&Deployment| match &command.deployment {
-            Some(id) => deployment.id == *id,
-            None => deployment.action == command.action && deployment.serial > command.after_serial,
+        let is_the_command = |deployment: &&Deployment| {
+            let could_be =
+                deployment.action == command.action && deployment.serial > command.after_serial;
+            match &command.deployment {
+                // A cancellation can take the place of a deployment, under another id.
+                Some(id) => {
+                    deployment.id == *id || (could_be && deployment.progress == Progress::Cancelled)
+                }
+                None => could_be,
+            }
         };
         let Some(listed) = deployments.iter().rfind(is_the_command) else {
             return self.give_up_if_overdue(&command, asked_at);
@@ -92,7 +108,8 @@ impl Evaluation<'_> {
             self.decision.record.pending = None;
             self.decision.end_sleep(command.at);
             if let Phase::Starting(startup) = &mut self.decision.record.phase {
-                startup.step = StartStep::Booting(Boot { by_reaper: true, deployed_at: None });
+                startup.step =
+                    StartStep::Booting(Boot { by_reaper: true, deployed_at: None, answers: false });
             }
         } else {
             self.follow_stop(listed, deployments);
@@ -101,9 +118,18 @@ impl Evaluation<'_> {
     }
 
     fn give_up_if_overdue(&mut self, command: &PendingCommand, asked_at: Timestamp) -> Trace {
-        let overdue_at = command.awaited_since() + self.situation.options.tuning.resend_after;
-        if self.situation.is_sending || asked_at < overdue_at {
+        let resend_after = self.situation.options.tuning.resend_after;
+        let early_resend = match &mut self.decision.record.phase {
+            Phase::Starting(startup) if command.was_shed && !startup.has_resent => Some(startup),
+            _ => None,
+        };
+        let patience =
+            if early_resend.is_some() { SHED_PATIENCE.min(resend_after) } else { resend_after };
+        if self.situation.is_sending || asked_at < command.awaited_since() + patience {
             return Trace::NotListedYet;
+        }
+        if let Some(startup) = early_resend {
+            startup.has_resent = true;
         }
         self.decision.record.pending = None;
         self.decision.record.epoch += 1;
@@ -132,5 +158,6 @@ impl Evaluation<'_> {
             Progress::Cancelled => StopResult::CalledOff(Cause::StopCancelled),
         });
         self.decision.record.pending = None;
+        self.decision.record.stopped_by_reaper &= self.stop_result == Some(StopResult::Finished);
     }
 }

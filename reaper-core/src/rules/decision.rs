@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use crate::model::{
-    Action, AppId, AppRecord, Cause, FinishedSleep, HistoryEntry, PendingCommand, Phase, StartStep,
-    Startup, Status, StaysUp, Timestamp, Transition, millis,
+    Action, AppAlert, AppId, AppRecord, Cause, FinishedSleep, HistoryEntry, PendingCommand, Phase,
+    StartStep, Startup, StaysUp, Timestamp, Transition, Trouble, millis,
 };
 
 /// What to store, and what to do once it is stored. Its record can be changed only from within
@@ -16,6 +16,7 @@ pub(crate) struct Decision {
     pub(super) record: AppRecord,
     /// The transitions that led to the record.
     pub history: Vec<HistoryEntry>,
+    pub alerts: Vec<AppAlert>,
     /// A sleep to add to the app's savings.
     pub finished_sleep: Option<FinishedSleep>,
     /// To be sent only by the leader that has stored this decision.
@@ -37,6 +38,8 @@ pub(crate) struct FollowUp {
     pub sweep: bool,
     /// Pass [`NewInputs::needs_recheck`] in again, since no full reading has come yet.
     pub needs_recheck: bool,
+    /// Pass [`NewInputs::refused_request`] in again, since it has yet to be confirmed.
+    pub keeps_refusal: bool,
     /// Decide again by then.
     pub deadline: Option<Timestamp>,
 }
@@ -54,6 +57,8 @@ pub(crate) enum ReadDepth {
     Deployments,
     /// The app's condition too.
     Full,
+    /// First its domains too, and if need be its access log.
+    BeforeStop,
 }
 
 /// The order in which readings take the budget of cloud calls, most urgent first.
@@ -77,6 +82,7 @@ impl Decision {
             now,
             record: record.clone(),
             history: Vec::new(),
+            alerts: Vec::new(),
             finished_sleep: None,
             command: None,
             follow_up: FollowUp::default(),
@@ -88,6 +94,11 @@ impl Decision {
     /// The record to store.
     pub fn record(&self) -> &AppRecord {
         &self.record
+    }
+
+    /// Whether the start in `command` must name the version that last ran.
+    pub fn needs_last_working_version(&self) -> bool {
+        self.record.cloud.last_start.is_some_and(|start| start.progress.came_to_nothing())
     }
 
     /// Changes the phase, and adds that to the history.
@@ -102,7 +113,7 @@ impl Decision {
         };
         self.history.push(HistoryEntry {
             lasted_ms: millis(self.now.since(record.since)),
-            alert: transition.to == Status::Error,
+
             sleep: record.past.unannounced_sleep.take(),
             transition,
         });
@@ -114,17 +125,38 @@ impl Decision {
         match phase {
             Phase::Up(_) => {
                 record.past.last_up_at = Some(self.now);
+                record.failed_starts = None;
                 record.wake = None;
             }
             Phase::Down => record.past.last_down_at = Some(self.now),
-            Phase::Failed { .. } | Phase::Missing => record.wake = None,
+            Phase::Failed(_) | Phase::Missing => record.wake = None,
             Phase::Unknown { .. } | Phase::Stopping | Phase::Starting(_) => {}
+        }
+        let trouble = self.record.trouble;
+        self.set_trouble(match phase {
+            Phase::Failed(failure) => Some(failure.trouble()),
+            Phase::Missing if self.record.stopped_by_reaper => Some(Trouble::Missing),
+            Phase::Up(_) => trouble.filter(|&trouble| trouble == Trouble::CannotStop),
+            Phase::Down => trouble.filter(|&trouble| trouble == Trouble::CannotStart),
+            _ => trouble,
+        });
+    }
+
+    /// Raises one alert when a trouble begins and one when it ends, with the phase's cause.
+    pub(super) fn set_trouble(&mut self, trouble: Option<Trouble>) {
+        if std::mem::replace(&mut self.record.trouble, trouble) != trouble {
+            let cause = self.record.cause.to_string();
+            self.alerts.push(AppAlert {
+                is_about_bypass: false,
+                is_recovery: trouble.is_none(),
+                cause,
+            });
         }
     }
 
     pub(super) fn enter_starting(&mut self, step: StartStep, cause: Cause) {
         self.record.past.woken_by = self.record.wake.as_ref().and_then(|wake| wake.visitor.clone());
-        self.enter(Phase::Starting(Startup { step, first_command_at: None }), cause);
+        self.enter(Phase::Starting(Startup { step, ..Startup::default() }), cause);
     }
 
     /// Records a command, to be sent once the record is stored.
@@ -136,6 +168,7 @@ impl Decision {
             after_serial: record.cloud.newest_serial.unwrap_or(0),
             answered_at: None,
             accepted: false,
+            was_shed: false,
             deployment: None,
         });
         record.past.last_command_at = Some(self.now);

@@ -1,36 +1,110 @@
-//! `Failed`: waiting for the cloud to show that the trouble is over.
+//! `Failed`: how each failure ends without anyone's help.
 
-use super::{Evaluation, commands::StopResult, decision::ReadDepth};
+use super::{
+    Evaluation, commands::StopResult, decision::ReadDepth, inputs::Situation,
+    observation::CloudObservation, starting::PROBE_PATIENCE,
+};
 use crate::{
-    model::{Action, Cause, Phase, Progress},
-    ports::cloud::Condition,
+    model::{Cause, Failure, Phase, Progress, Running, Status},
+    ports::cloud::Answer,
 };
 
 impl Evaluation<'_> {
-    pub(super) fn while_failed(&mut self, timed_out: bool) {
-        let stop_has_ended =
-            self.stop_result.take().is_some_and(|result| result != StopResult::Failed);
-        if stop_has_ended || self.give_up_stop_if_app_answers() {
-            self.decision.enter(Phase::default(), Cause::StopEnded);
-        } else if self.shows_successful_start(timed_out) {
-            self.decision.enter(Phase::default(), Cause::Deployed);
-        } else if self.record().pending.is_some() || self.record().cloud.is_deploying {
-            self.ask_for_reading(ReadDepth::Full, self.situation.options.tuning.sweep_interval);
+    pub(super) fn while_failed(&mut self, failure: Failure) {
+        match failure {
+            Failure::Start { .. } => self.after_failed_start(),
+            Failure::NeverDeployed => self.follow_deployments_after_failure(),
+            Failure::NotReady => self.look_again_after_pause(),
+            Failure::Stop => self.after_failed_stop(),
+            Failure::Barred { presumed_asleep } => self.while_barred(presumed_asleep),
         }
     }
 
-    fn shows_successful_start(&self, timed_out: bool) -> bool {
-        // The reading that has just caused the failure cannot also end it.
-        let Some(seen) = self.observation.filter(|_| !self.has_changed_phase()) else {
+    /// The reading that has just caused a failure cannot also end it.
+    fn later_observation(&self) -> Option<CloudObservation<'_>> {
+        self.observation.filter(|_| !self.has_changed_phase())
+    }
+
+    fn after_failed_start(&mut self) {
+        self.follow_deployments_after_failure();
+        if self.record().status() != Status::Error || self.come_up_if_only_late() {
+            return;
+        }
+        self.start_if_needed();
+    }
+
+    fn follow_deployments_after_failure(&mut self) {
+        let record = self.record();
+        match self.later_observation().filter(|seen| seen.is_running_or_starting()) {
+            Some(seen) if seen.start_has_just_succeeded => {
+                self.follow_outside_start(Cause::Deployed)
+            }
+            Some(seen) if seen.is_new_and_foreign => {
+                self.follow_outside_start(Cause::StartedOutside)
+            }
+            _ if record.pending.is_some() || record.cloud.is_deploying || record.wake.is_some() => {
+                self.ask_for_reading(ReadDepth::Deployments, self.watch_interval());
+            }
+            _ => {}
+        }
+    }
+
+    /// A boot can time out between the cloud's word and the first answer.
+    fn come_up_if_only_late(&mut self) -> bool {
+        let Situation { now, policy, .. } = *self.situation;
+        let record = self.record();
+        let is_deployed = record.cloud.last_start.is_some_and(|start| {
+            start.progress == Progress::Succeeded
+                && Some(start.serial) == record.cloud.newest_serial
+        });
+        let is_worth_probing = record.wake.is_some() || now < record.since + PROBE_PATIENCE;
+        if !(is_deployed && is_worth_probing && record.pending.is_none() && policy.has_target()) {
             return false;
-        };
-        // A boot may have timed out between the cloud's word and the first answer. With a ready
-        // path the cloud's word proves nothing.
-        let was_only_late = timed_out
-            && self.record().pending.is_none()
-            && !self.situation.policy.has_ready_path()
-            && seen.is(&Condition::Running)
-            && seen.newest_command == Some((Action::Start, Progress::Succeeded));
-        was_only_late || (seen.start_has_just_succeeded && !seen.is_stopped_or_stopping())
+        }
+        let enough = if policy.has_ready_path() { Answer::Success } else { Answer::NotFound };
+        let is_ready = self.probe_answer() >= Some(enough);
+        if is_ready {
+            self.come_up(None);
+        } else {
+            self.decision.follow_up.probe = true;
+        }
+        is_ready
+    }
+
+    fn look_again_after_pause(&mut self) {
+        let pause = self.situation.options.tuning.retry_after;
+        if self.decision.is_due_or_schedule(self.record().since + pause) {
+            self.decision.enter(Phase::Unknown { presumed_asleep: false }, Cause::LookAgain);
+        }
+    }
+
+    fn after_failed_stop(&mut self) {
+        match self.stop_result.take() {
+            Some(StopResult::Finished) => self.decision.enter(Phase::Down, Cause::Stopped),
+            Some(StopResult::CalledOff(cause)) => {
+                self.decision.enter(Phase::Up(Running::default()), cause)
+            }
+            _ if self.give_up_stop_if_app_answers() => {
+                self.decision.enter(Phase::Unknown { presumed_asleep: false }, Cause::StopEnded);
+            }
+            _ if self.record().pending.is_some() => {
+                self.ask_for_reading(ReadDepth::Deployments, self.watch_interval());
+            }
+            _ => self.look_again_after_pause(),
+        }
+    }
+
+    fn while_barred(&mut self, presumed_asleep: bool) {
+        // A reading that still bars the app gives no observation.
+        if self.later_observation().is_some_and(|seen| seen.condition.is_some()) {
+            self.decision.enter(Phase::Unknown { presumed_asleep }, Cause::NoLongerBarred);
+        } else if presumed_asleep && self.probe_answer() >= Some(Answer::Other) {
+            self.decision.record.phase = Phase::Failed(Failure::Barred { presumed_asleep: false });
+        } else if self.record().pending.is_some() {
+            self.ask_for_reading(ReadDepth::Full, self.watch_interval());
+        } else {
+            // The cloud's state may be one in which the app runs after all.
+            self.decision.follow_up.probe |= presumed_asleep && self.inputs.swept.is_some();
+        }
     }
 }

@@ -1,7 +1,12 @@
 //! When an app that is up may be stopped. This changes nothing, so admins and forecasts can ask too.
 
+use std::time::Duration;
+
 use super::inputs::Situation;
 use crate::model::{AppRecord, Progress, StaysUp, Timestamp};
+
+/// Added to the usual boot time before a range, for the reading that precedes the start.
+const EARLY_MARGIN: Duration = Duration::from_secs(2);
 
 /// What stands between an app that is up and its next sleep.
 pub(crate) struct IdleRule<'a> {
@@ -13,20 +18,47 @@ impl IdleRule<'_> {
     /// The first reason that applies.
     pub fn stays_up(&self) -> Option<StaysUp> {
         let forbidden = self.situation.stops_forbidden;
-        self.unsettled_deployment().or(self.promised_up()).or(self.in_use()).or(forbidden)
+        self.unsettled_deployment()
+            .or(self.promised_up())
+            .or(self.bypass())
+            .or(self.in_use())
+            .or(forbidden)
     }
 
     /// When the app will be stopped if nothing happens.
     pub fn reap_at(&self) -> Option<Timestamp> {
         let Situation { now, usage, policy, is_wanted, stops_forbidden, .. } = *self.situation;
-        if !is_wanted || self.unsettled_deployment().or(stops_forbidden).is_some() {
+        if !is_wanted || self.unsettled_deployment().or(self.bypass()).or(stops_forbidden).is_some()
+        {
             return None;
         }
         let is_ongoing = usage.own.is_ongoing || usage.dependents.is_ongoing;
         let idle_at = if is_ongoing { now + policy.grace_period } else { self.idle_at() };
         let earliest = idle_at.max(self.kept_up_until().unwrap_or_default());
-        let outside_ranges = policy.schedule.first_gap(earliest.max(now))?;
+        let outside_ranges = policy.schedule.first_gap(earliest.max(now), self.boot_lead())?;
         Some(if outside_ranges > now { outside_ranges } else { earliest })
+    }
+
+    /// How long before a range its start goes out.
+    fn boot_lead(&self) -> Duration {
+        let usual_boot = self.record.past.usual_boot_ms.map(Duration::from_millis);
+        usual_boot.map_or(Duration::ZERO, |boot| boot + EARLY_MARGIN)
+    }
+
+    /// When the app must be started for its next range. Not after now if one is open.
+    pub(super) fn next_range_start(&self) -> Option<Timestamp> {
+        Some(self.situation.policy.schedule.next_opening(self.situation.now)? - self.boot_lead())
+    }
+
+    /// The end of the ranges that are open, or that the app has been started for.
+    pub(super) fn in_range_until(&self) -> Option<Timestamp> {
+        self.situation.policy.schedule.held_until(self.situation.now, self.boot_lead())
+    }
+
+    fn bypass(&self) -> Option<StaysUp> {
+        let is_found =
+            self.record.bypass.finding.is_some() && !self.situation.policy.ignores_bypass;
+        is_found.then_some(StaysUp::BypassTraffic)
     }
 
     pub fn kept_up_until(&self) -> Option<Timestamp> {
@@ -59,6 +91,7 @@ impl IdleRule<'_> {
         }
         match self.record.cloud.last_start?.progress {
             Progress::UnderWay => Some(StaysUp::Deploying),
+            _ if self.situation.policy.sleeps_after_failed_deploy => None,
             Progress::Failed | Progress::Cancelled => Some(StaysUp::DeployFailed),
             Progress::Succeeded => None,
         }
@@ -66,11 +99,10 @@ impl IdleRule<'_> {
 
     /// A keep-up or a range.
     pub(super) fn promised_up(&self) -> Option<StaysUp> {
-        let Situation { now, policy, .. } = *self.situation;
-        if self.kept_up_until() > Some(now) {
+        if self.kept_up_until() > Some(self.situation.now) {
             Some(StaysUp::KeepUp)
         } else {
-            policy.schedule.open_until(now).map(|_| StaysUp::MustBeUp)
+            self.in_range_until().map(|_| StaysUp::MustBeUp)
         }
     }
 

@@ -1,7 +1,7 @@
 //! What a decision rests on, besides the app's record.
 
 use crate::{
-    model::{AppCost, DeploymentId, Options, StaysUp, Timestamp},
+    model::{AppCost, BypassCheck, DeploymentId, Options, StaysUp, Timestamp, WakeRequest},
     ports::cloud::{Answer, CloudError, Deployment, Listing},
     routing::Policy,
 };
@@ -17,6 +17,8 @@ pub(crate) struct Situation<'a> {
     /// When an app that is no longer wanted is to be released.
     pub release_at: Option<Timestamp>,
     pub usage: Usage,
+    /// A leader, or one of the app's routes, is in dry-run.
+    pub is_dry_run: bool,
     /// Dry-run, the kill switch or an unreadable record forbids every stop of this app.
     pub stops_forbidden: Option<StaysUp>,
     /// The leader has only just regained the store, so other nodes may have traffic to report.
@@ -52,6 +54,10 @@ pub(crate) struct NewInputs {
     /// Something suggests that the record is wrong, so the app is to be read in full.
     pub needs_recheck: bool,
     pub reading: Option<CloudReading>,
+    /// It comes with a reading of [`ReadDepth::BeforeStop`].
+    pub bypass_check: Option<Box<BypassCheck>>,
+    /// The platform has refused a request because the app is not running.
+    pub refused_request: Option<WakeRequest>,
     /// The best answer that a probe has got.
     pub probe_answer: Option<Answer>,
     pub command_result: Option<CommandResult>,

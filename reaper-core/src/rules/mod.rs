@@ -6,6 +6,7 @@
 //! Each [`Phase`] has a file of its own. Before that runs, `observation` and `commands` take in
 //! what the cloud has said. `orders` has the few changes that requests and admins make directly.
 
+mod bypass;
 mod commands;
 mod decision;
 mod down;
@@ -15,7 +16,9 @@ mod inputs;
 mod observation;
 mod orders;
 mod outage;
+mod refusal;
 mod release;
+mod retry;
 mod starting;
 mod stopping;
 mod unknown;
@@ -23,25 +26,27 @@ mod up;
 
 use std::time::Duration;
 
-use self::{commands::StopResult, decision::FollowUp, observation::CloudObservation};
 pub(crate) use self::{
+    bypass::BypassScan,
     decision::{Decision, ReadDepth, ReadRequest, Urgency},
     idle::IdleRule,
     inputs::{
         Activity, AppDetails, CloudReading, CommandResult, NewInputs, Situation, Swept, Usage,
     },
+    retry::retry_for_request_at,
     up::SEND_WINDOW,
 };
+use self::{commands::StopResult, decision::FollowUp, observation::CloudObservation};
 use crate::{
-    model::{AppId, AppRecord, Awaited, Cause, Phase, Status, Timestamp},
+    model::{AppId, AppRecord, Awaited, Cause, Failure, Phase, Status, Timestamp},
     ports::cloud::{Answer, Condition},
 };
 
 /// How often a command's deployment is read.
 const FOLLOW_INTERVAL: Duration = Duration::from_secs(2);
 
-/// The oldest reading on which a command is decided.
-const FRESH_ENOUGH: Duration = Duration::from_secs(10);
+/// How often something is read that nobody waits for, unless sweeps come more often.
+const WATCH_INTERVAL: Duration = Duration::from_secs(10);
 
 /// What to do about one app, given what is known.
 pub(crate) fn decide(
@@ -56,12 +61,14 @@ pub(crate) fn decide(
         inputs,
         observation: None,
         stop_result: None,
+        raw_state_has_changed: false,
     };
     evaluation.update_management();
     if evaluation.record().is_managed() {
         evaluation.take_in_sweep();
         evaluation.take_in_command_result();
         evaluation.take_in_reading();
+        evaluation.take_in_bypass_check();
         evaluation.run_phases();
         evaluation.conclude();
     }
@@ -77,6 +84,8 @@ struct Evaluation<'a> {
     observation: Option<CloudObservation<'a>>,
     /// How the pending stop has just turned out.
     stop_result: Option<StopResult>,
+    /// The sweep gives the app's state in other words than the record had.
+    raw_state_has_changed: bool,
 }
 
 impl Evaluation<'_> {
@@ -90,14 +99,15 @@ impl Evaluation<'_> {
             let transitions = self.decision.history.len();
             // Only the phase in which the app stays says what is needed next.
             self.decision.follow_up = FollowUp::default();
+            self.follow_refusal();
             match self.record().phase {
                 Phase::Unknown { presumed_asleep } => self.while_unknown(presumed_asleep),
                 Phase::Missing => {}
                 Phase::Up(running) => self.while_up(running),
                 Phase::Stopping => self.while_stopping(),
                 Phase::Down => self.while_down(),
-                Phase::Starting(startup) => self.while_starting(startup),
-                Phase::Failed { timed_out } => self.while_failed(timed_out),
+                Phase::Starting(_) => self.while_starting(),
+                Phase::Failed(failure) => self.while_failed(failure),
             }
             if self.decision.history.len() == transitions {
                 break;
@@ -108,14 +118,14 @@ impl Evaluation<'_> {
     fn conclude(&mut self) {
         self.price_sleep();
         self.refuse_stop_by_hand_unless_up();
+        // An app that was not found is read again until it is found, or counts as gone.
+        let may_be_gone = self.record().cloud.missing_since.is_some();
         let was_read_in_full = self.inputs.reading.as_ref().is_some_and(CloudReading::is_full);
-        if !was_read_in_full && (self.inputs.needs_recheck || self.sweep_disagrees()) {
+        if may_be_gone
+            || (!was_read_in_full && (self.inputs.needs_recheck || self.sweep_disagrees()))
+        {
             self.decision.follow_up.needs_recheck = true;
-            let asked_every = self.decision.follow_up.read.map(|read| read.every);
-            self.ask_for_reading(
-                ReadDepth::Full,
-                asked_every.unwrap_or(Duration::MAX).min(FOLLOW_INTERVAL),
-            );
+            self.ask_for_reading(ReadDepth::Full, FOLLOW_INTERVAL);
         }
         self.forget_if_released();
     }
@@ -128,7 +138,7 @@ impl Evaluation<'_> {
             Some(Swept::Listed(listing)) => &listing.condition,
         };
         match self.record().phase {
-            Phase::Failed { .. } => *condition == Condition::Running,
+            Phase::Failed(_) => *condition == Condition::Running || self.raw_state_has_changed,
             Phase::Unknown { .. } | Phase::Missing => true,
             Phase::Up(_) => *condition != Condition::Running,
             Phase::Down => *condition != Condition::Stopped,
@@ -149,14 +159,24 @@ impl Evaluation<'_> {
     fn ask_for_reading(&mut self, depth: ReadDepth, every: Duration) {
         // While a command is on its way, a reading could not show it yet.
         if !self.situation.is_sending {
-            self.decision.follow_up.read =
-                Some(ReadRequest { depth, urgency: self.urgency(), every });
+            let earlier = self.decision.follow_up.read;
+            self.decision.follow_up.read = Some(ReadRequest {
+                depth: earlier.map_or(depth, |earlier| earlier.depth.max(depth)),
+                every: earlier.map_or(every, |earlier| earlier.every.min(every)),
+                urgency: self.urgency(),
+            });
         }
+    }
+
+    fn watch_interval(&self) -> Duration {
+        self.situation.options.tuning.sweep_interval.min(WATCH_INTERVAL)
     }
 
     fn urgency(&self) -> Urgency {
         let record = self.record();
-        let is_awaited = record.wake.is_some() || self.inputs.stop_asked_by.is_some();
+        let is_awaited = record.wake.is_some()
+            || self.inputs.stop_asked_by.is_some()
+            || self.inputs.refused_request.is_some();
         let precedes_start = record.status() == Status::WaitingForUp
             && record.pending.is_none()
             && record.phase.boot().is_none();
@@ -169,20 +189,25 @@ impl Evaluation<'_> {
         }
     }
 
-    /// Fails if the wait that began at `began` has lasted too long. It takes one last reading
-    /// first: the time may have passed in a queue, or while no leader ran.
-    fn fail_if_late(&mut self, what: Awaited, began: Timestamp) {
-        let limit = self.situation.policy.fail_timeout;
-        if !self.decision.is_due_or_schedule(began + limit) {
-            return;
+    /// Whether the wait that began at `began` has lasted too long. It asks for one last reading
+    /// before it says so: the time may have passed in a queue, or while no leader ran.
+    fn is_late_or_schedule(&mut self, began: Timestamp) -> bool {
+        if !self.decision.is_due_or_schedule(began + self.situation.policy.fail_timeout) {
+            return false;
         }
         let has_tried_to_read = self.inputs.reading.is_some() || self.situation.last_read_failed;
         match &mut self.decision.follow_up.read {
-            Some(read) if !has_tried_to_read => read.every = Duration::ZERO,
-            _ => self
-                .decision
-                .enter(Phase::Failed { timed_out: true }, Cause::TimedOut { what, limit }),
+            Some(read) if !has_tried_to_read => {
+                read.every = Duration::ZERO;
+                false
+            }
+            _ => true,
         }
+    }
+
+    fn time_out(&mut self, what: Awaited, failure: Failure) {
+        let limit = self.situation.policy.fail_timeout;
+        self.decision.enter(Phase::Failed(failure), Cause::TimedOut { what, limit });
     }
 }
 

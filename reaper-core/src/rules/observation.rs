@@ -5,10 +5,10 @@ use std::time::Duration;
 use super::{
     Evaluation,
     commands::Trace,
-    inputs::{CloudReading, Swept},
+    inputs::{CloudReading, Situation, Swept},
 };
 use crate::{
-    model::{Action, Cause, LastStart, Phase, Progress, Rate, Status, Timestamp},
+    model::{Action, Cause, Failure, LastStart, Phase, Progress, Rate, Timestamp},
     ports::cloud::{Condition, Deployment, Listing},
 };
 
@@ -61,6 +61,8 @@ pub(super) fn is_start_or_stop(deployment: &Deployment) -> bool {
 impl<'a> Evaluation<'a> {
     pub(super) fn take_in_sweep(&mut self) {
         if let Some(Swept::Listed(listing)) = &self.inputs.swept {
+            self.raw_state_has_changed =
+                self.record().cloud.raw_state.as_ref() != Some(&listing.raw_state);
             self.remember_listing(listing);
         }
         if let Some(details) = &self.inputs.details {
@@ -92,36 +94,58 @@ impl<'a> Evaluation<'a> {
     pub(super) fn take_in_reading(&mut self) {
         let Some(reading) = &self.inputs.reading else { return };
         let CloudReading::Found { asked_at, listing, deployments } = reading else {
-            return self.go_missing();
+            return self.take_in_absence();
         };
         if let Some(listing) = listing {
             self.remember_listing(listing);
             if self.record().is_missing() {
                 let presumed_asleep = self.record().stopped_by_reaper;
-                self.decision.record.phase = Phase::Unknown { presumed_asleep };
+                self.decision.enter(Phase::Unknown { presumed_asleep }, Cause::ShownAgain);
             }
+            self.decision.record.cloud.missing_since = None;
         }
         let condition = listing.as_ref().map(|listing| &listing.condition);
         self.observation = self.observe(deployments, condition, *asked_at);
         if let Some(Condition::Barred(reason)) = condition {
             self.observation = None;
             self.stop_result = None;
-            if self.record().status() != Status::Error {
-                self.decision
-                    .enter(Phase::Failed { timed_out: false }, Cause::CloudSays(reason.clone()));
+            if !matches!(self.record().phase, Phase::Failed(Failure::Barred { .. })) {
+                let barred = Failure::Barred { presumed_asleep: self.record().holds_requests() };
+                self.decision.enter(Phase::Failed(barred), Cause::CloudSays(reason.clone()));
             }
         }
     }
 
-    fn go_missing(&mut self) {
+    /// The cloud can lose sight of an app for a moment, so one that it has shown is not gone at once.
+    fn take_in_absence(&mut self) {
+        let Situation { now, options, .. } = *self.situation;
         if self.record().is_missing() {
             return;
         }
-        self.decision.end_sleep(self.situation.now);
-        self.decision.start_over(Phase::Missing, Cause::NotShown);
-        if let Some(entry) = self.decision.history.last_mut() {
-            entry.alert = self.decision.record.stopped_by_reaper;
+        let cloud = &mut self.decision.record.cloud;
+        let since = *cloud.missing_since.get_or_insert(now);
+        if cloud.name.is_none() || since + options.tuning.resend_after <= now {
+            cloud.missing_since = None;
+            self.decision.end_sleep(since);
+            self.decision.start_over(Phase::Missing, Cause::NotShown);
         }
+    }
+
+    /// A list that lacks a deployment seen before is a copy that lags, unless that lasts. But a
+    /// cancelled deployment can really leave the list.
+    fn is_list_behind(&mut self, newest_serial: u64) -> bool {
+        let Situation { now, options, .. } = *self.situation;
+        let cloud = &mut self.decision.record.cloud;
+        let lacks_only_cancelled = newest_serial > 0
+            && cloud.last_start.is_some_and(|start| {
+                start.progress == Progress::Cancelled && Some(start.serial) == cloud.newest_serial
+            });
+        let since = cloud.list_behind_since.unwrap_or(now);
+        let is_behind = cloud.newest_serial > Some(newest_serial)
+            && !lacks_only_cancelled
+            && now < since + options.tuning.resend_after;
+        cloud.list_behind_since = is_behind.then_some(since);
+        is_behind
     }
 
     /// Updates the record from the deployments, unless they are out of date.
@@ -134,7 +158,7 @@ impl<'a> Evaluation<'a> {
         let now = self.situation.now;
         let newest_serial = deployments.first().map_or(0, |newest| newest.serial);
         let serial_before = self.record().cloud.newest_serial;
-        if serial_before > Some(newest_serial) {
+        if self.is_list_behind(newest_serial) {
             return None;
         }
         let own_serial = match self.settle_pending_command(deployments, asked_at) {
@@ -193,6 +217,8 @@ impl<'a> Evaluation<'a> {
         let ends_it =
             |each: &&Deployment| each.action == Action::Start && each.serial > sleep.stop_serial;
         if let Some(start) = deployments.iter().rfind(ends_it) {
+            // Whoever stops it after that start, it is no longer the reaper's stop.
+            self.decision.record.stopped_by_reaper &= start.progress != Progress::Succeeded;
             self.decision.end_sleep(start.at);
         }
     }

@@ -1,8 +1,10 @@
 //! What a request, an admin or a change of routes does to a record at once. Any leader may store
 //! these. None sends a command: the next call of `decide` does that.
 
-use super::decision::Decision;
-use crate::model::{Cause, Management, Phase, StartStep, Status, Timestamp, WakeRequest};
+use super::{decision::Decision, retry::next_start_at};
+use crate::model::{
+    Cause, Failure, Management, Phase, StartStep, Status, Timestamp, WakeRequest, WakeSource,
+};
 
 impl Decision {
     /// Begins to manage an app that is new or forgotten, or calls off its release.
@@ -12,6 +14,7 @@ impl Decision {
             return;
         }
         self.record.management = Management::Managed { since: self.now };
+        self.record.failed_starts = None;
         if self.record.status() == Status::WaitingForInit {
             self.record.cause = Cause::Managed;
             self.record.since = self.now;
@@ -24,24 +27,36 @@ impl Decision {
     /// Begins to let go of the app.
     pub fn release(&mut self) {
         if let Management::Managed { since } = self.record.management {
-            self.record.management = Management::Releasing { since, has_tried_start: false };
+            self.record.management = Management::Releasing { since };
         }
     }
 
-    /// Notes that someone waits for the app, and begins to wake it if it is down.
-    pub fn wake(&mut self, wake: &WakeRequest) {
-        if !self.record.is_managed() {
+    /// Notes that someone waits for the app, and begins to wake it if that is allowed now.
+    pub fn wake(&mut self, wake: &WakeRequest, is_dry_run: bool) {
+        let is_admin = wake.source == WakeSource::Admin;
+        let record = &mut self.record;
+        let can_help = match record.phase {
+            Phase::Unknown { .. } | Phase::Stopping | Phase::Down | Phase::Starting(_) => true,
+            Phase::Failed(Failure::Start { .. }) => true,
+            Phase::Failed(Failure::NeverDeployed) => is_admin,
+            Phase::Failed(Failure::Stop) => record.pending.is_some(),
+            Phase::Up(_) | Phase::Missing | Phase::Failed(_) => false,
+        };
+        if !can_help || !record.is_managed() || (record.is_left_alone(is_dry_run) && !is_admin) {
             return;
         }
-        match self.record.phase {
-            Phase::Up(_) | Phase::Failed { .. } | Phase::Missing => {}
-            Phase::Unknown { .. } | Phase::Stopping | Phase::Starting(_) => {
-                self.record.wake.get_or_insert_with(|| wake.clone());
-            }
-            Phase::Down => {
-                self.record.wake.get_or_insert_with(|| wake.clone());
-                self.enter_starting(StartStep::default(), wake.cause.clone());
-            }
+        if record.wake.as_ref().is_none_or(|known| known.source < wake.source) {
+            record.wake = Some(wake.clone());
+        }
+        if let Some(failed) = record.failed_starts.as_mut().filter(|_| is_admin) {
+            failed.next_try = self.now;
+        }
+        let is_stopped = matches!(
+            record.phase,
+            Phase::Down | Phase::Failed(Failure::Start { .. } | Failure::NeverDeployed)
+        );
+        if is_stopped && (is_admin || next_start_at(record).is_some_and(|at| at <= self.now)) {
+            self.enter_starting(StartStep::default(), wake.cause.clone());
         }
     }
 
@@ -50,8 +65,9 @@ impl Decision {
         self.record.keep_up_until = until;
     }
 
-    /// Has the app's state read from the cloud again.
+    /// Has the app's state read from the cloud again, and forgets its failed starts.
     pub fn reset(&mut self, cause: Cause) {
+        self.record.failed_starts = None;
         self.start_over(Phase::Unknown { presumed_asleep: self.record.holds_requests() }, cause);
     }
 

@@ -1,7 +1,7 @@
 //! When the cloud cannot be read for long, the app itself is asked whether it runs. Requests
 //! would otherwise be kept from a healthy app for as long as the outage lasts.
 
-use super::{Evaluation, FRESH_ENOUGH, decision::ReadDepth, inputs::Situation};
+use super::{Evaluation, WATCH_INTERVAL, decision::ReadDepth, inputs::Situation};
 use crate::{
     model::{Action, Cause, Closing, Phase, Running, Timestamp},
     ports::cloud::Answer,
@@ -50,7 +50,7 @@ impl Evaluation<'_> {
         if self.observation.is_some() {
             self.decision.end_sleep(self.record().since);
         } else if self.record().sleep.is_some() {
-            self.ask_for_reading(ReadDepth::Full, FRESH_ENOUGH);
+            self.ask_for_reading(ReadDepth::Full, WATCH_INTERVAL);
         }
     }
 

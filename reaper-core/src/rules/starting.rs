@@ -2,86 +2,140 @@
 
 use std::time::Duration;
 
-use super::{
-    Evaluation, FOLLOW_INTERVAL, FRESH_ENOUGH, decision::ReadDepth, inputs::Situation,
-    observation::CloudObservation,
-};
+use super::{Evaluation, FOLLOW_INTERVAL, decision::ReadDepth};
 use crate::{
     model::{
-        Action, Awaited, Backoff, Boot, Cause, Closing, Phase, Progress, Running, StartStep,
-        Startup, Timestamp, millis,
+        Action, Awaited, Backoff, Boot, Cause, Closing, Failure, Phase, Progress, Running,
+        StartStep, Startup, Status, Timestamp, Trouble, millis,
     },
     ports::cloud::{Answer, Condition},
 };
 
 /// After this long of failing probes, the cloud's word is enough.
-const PROBE_PATIENCE: Duration = Duration::from_secs(60);
+pub(super) const PROBE_PATIENCE: Duration = Duration::from_secs(60);
 
-const OUTSIDE_BOOT: StartStep = StartStep::Booting(Boot { by_reaper: false, deployed_at: None });
+const OUTSIDE_BOOT: StartStep =
+    StartStep::Booting(Boot { by_reaper: false, deployed_at: None, answers: false });
 
 impl Evaluation<'_> {
     pub(super) fn follow_outside_start(&mut self, cause: Cause) {
         self.decision.enter_starting(OUTSIDE_BOOT, cause);
     }
 
-    pub(super) fn while_starting(&mut self, mut startup: Startup) {
-        if let Some(seen) = self.observation {
-            if self.record().phase.boot().is_none() && seen.is_running_or_starting() {
-                startup.step = OUTSIDE_BOOT;
-            }
-            if let StartStep::Booting(boot) = &mut startup.step {
-                if let Some((phase, cause)) = end_of_boot(seen) {
-                    // Whoever still waits will ask again.
-                    self.decision.record.wake = None;
-                    return self.decision.enter(phase, cause);
-                }
-                let is_under_way = seen.newest_command == Some((Action::Start, Progress::UnderWay));
-                let deployed_at = boot.deployed_at.unwrap_or(self.situation.now);
-                boot.deployed_at = (!is_under_way).then_some(deployed_at);
-            }
-            self.decision.record.phase = Phase::Starting(startup);
-        }
-        if self.come_up_if_ready() {
+    pub(super) fn while_starting(&mut self) {
+        self.follow_boot();
+        if self.record().status() != Status::WaitingForUp || self.come_up_if_ready() {
             return;
         }
-        match startup.step {
-            StartStep::NotListed { refusals } if self.record().pending.is_none() => {
-                if self.check_or_read_before_start(startup.first_command_at, refusals) {
-                    startup.first_command_at.get_or_insert(self.situation.now);
-                    self.decision.record.phase = Phase::Starting(startup);
-                    self.decision.record_command(Action::Start);
-                }
+        match self.startup_mut().map(|startup| startup.step) {
+            Some(StartStep::NotListed { refusals }) if self.record().pending.is_none() => {
+                self.send_start_when_safe(refusals);
             }
-            StartStep::Booting(Boot { deployed_at: Some(_), .. }) => {}
+            // Also after its deployment has succeeded: someone may stop it before it answers.
             _ => self.ask_for_reading(ReadDepth::Deployments, FOLLOW_INTERVAL),
         }
-        self.fail_if_late(Awaited::Start, startup.first_command_at.unwrap_or(self.record().since));
+        self.fail_if_late();
     }
 
-    /// A start redeploys a running app, so it is sent only on a fresh reading of a stopped one.
-    /// Asks for that reading if there is none.
-    fn check_or_read_before_start(
-        &mut self,
-        first_command_at: Option<Timestamp>,
-        refusals: Option<Backoff>,
-    ) -> bool {
-        let Situation { now, policy, .. } = *self.situation;
-        let is_late = first_command_at.is_some_and(|at| at + policy.fail_timeout <= now);
+    fn startup_mut(&mut self) -> Option<&mut Startup> {
+        if let Phase::Starting(startup) = &mut self.decision.record.phase {
+            Some(startup)
+        } else {
+            None
+        }
+    }
+
+    fn boot_mut(&mut self) -> Option<&mut Boot> {
+        if let StartStep::Booting(boot) = &mut self.startup_mut()?.step { Some(boot) } else { None }
+    }
+
+    fn follow_boot(&mut self) {
+        let Some(seen) = self.observation else { return };
+        let now = self.situation.now;
+        if self.record().phase.boot().is_none()
+            && seen.is_running_or_starting()
+            && let Some(startup) = self.startup_mut()
+        {
+            startup.step = OUTSIDE_BOOT;
+        }
+        let Some(boot) = self.boot_mut() else { return };
+        let by_reaper = boot.by_reaper;
+        match seen.newest_command {
+            Some((Action::Stop, _)) => self.end_boot(Phase::Down, Cause::StoppedOutside),
+            Some((_, Progress::UnderWay)) => boot.deployed_at = None,
+            // An earlier version may still run, which only a full reading tells.
+            Some((_, progress)) if progress.came_to_nothing() && seen.condition.is_none() => {
+                self.ask_for_reading(ReadDepth::Full, Duration::ZERO);
+            }
+            Some((_, progress)) if progress.came_to_nothing() && !seen.is(&Condition::Running) => {
+                self.give_up_boot(progress, by_reaper);
+            }
+            _ => _ = boot.deployed_at.get_or_insert(now),
+        }
+    }
+
+    fn give_up_boot(&mut self, progress: Progress, by_reaper: bool) {
+        if !by_reaper {
+            // Someone's push has failed. The version that worked can still be woken.
+            return self.end_boot(Phase::Down, Cause::DownAfterDeployment);
+        }
+        let is_first_failure = self.record().failed_starts.is_none();
+        let failed = Phase::Failed(Failure::Start { timed_out: false });
+        self.count_failed_start();
+        match progress {
+            // One cancellation says nothing against the app, so requests wait for the next try.
+            Progress::Cancelled if is_first_failure => {
+                self.end_boot(Phase::Down, Cause::DeploymentCancelled);
+                self.decision.set_trouble(Some(Trouble::CannotStart));
+            }
+            Progress::Cancelled => self.end_boot(failed, Cause::DeploymentCancelled),
+            _ => self.end_boot(failed, Cause::DeploymentFailed),
+        }
+    }
+
+    fn end_boot(&mut self, phase: Phase, cause: Cause) {
+        // Whoever still waits will ask again.
+        self.decision.record.wake = None;
+        self.decision.enter(phase, cause);
+    }
+
+    /// A start redeploys a running app, so it is sent only on a full reading of a stopped one.
+    fn send_start_when_safe(&mut self, refusals: Option<Backoff>) {
+        let now = self.situation.now;
+        if !self.is_ours_to_start() {
+            return self.end_boot(Phase::Down, Cause::NotOursToStart);
+        }
+        let first_command_at = self.startup_mut().and_then(|startup| startup.first_command_at);
+        let is_late =
+            first_command_at.is_some_and(|at| at + self.situation.policy.fail_timeout <= now);
         if is_late
             || refusals.is_some_and(|refusals| !self.decision.is_due_or_schedule(refusals.next_try))
         {
-            return false;
+            return;
         }
-        // With an API that is always slow, an old reading is in the end better than no start.
-        let has_waited_long = now >= self.record().since + policy.fail_timeout / 2;
-        let is_usable = |seen: CloudObservation<'_>| {
-            seen.condition.is_some() && (seen.age <= FRESH_ENOUGH || has_waited_long)
-        };
-        let may_send = self.observation.is_some_and(is_usable) && !self.record().cloud.is_deploying;
-        if !may_send {
-            self.ask_for_reading(ReadDepth::Full, FOLLOW_INTERVAL);
+        let was_read_in_full = self.observation.is_some_and(|seen| seen.condition.is_some());
+        if !was_read_in_full || self.record().cloud.is_deploying {
+            return self.ask_for_reading(ReadDepth::Full, FOLLOW_INTERVAL);
         }
-        may_send
+        if let Some(startup) = self.startup_mut() {
+            startup.first_command_at.get_or_insert(now);
+        }
+        self.decision.record_command(Action::Start);
+    }
+
+    fn fail_if_late(&mut self) {
+        let Phase::Starting(startup) = self.record().phase else { return };
+        if !self.is_late_or_schedule(startup.first_command_at.unwrap_or(self.record().since)) {
+            return;
+        }
+        if self.record().phase.boot().is_some_and(|boot| boot.answers) {
+            return self.time_out(Awaited::Start, Failure::NotReady);
+        }
+        // With the cloud out of reach, no start was sent. Then the next need not wait long.
+        if startup.first_command_at.is_some() || self.record().phase.boot().is_some() {
+            self.count_failed_start();
+        }
+        self.time_out(Awaited::Start, Failure::Start { timed_out: true });
     }
 
     /// Goes `Up` if the app is ready, and says whether it did. If not, asks for the probes that tell.
@@ -91,18 +145,21 @@ impl Evaluation<'_> {
         let is_pending = self.record().pending(Action::Start).is_some();
         let by_reaper = boot.map_or(is_pending, |boot| boot.by_reaper);
         let deployed_at = boot.and_then(|boot| boot.deployed_at);
-        let is_ready = match deployed_at {
-            // Until the cloud calls someone else's start finished, an old instance might answer.
-            None if !(policy.has_ready_path() && by_reaper) => {
-                return self.come_up_if_app_answers();
-            }
-            Some(at) if !policy.has_ready_path() => {
+        let answer = self.probe_answer();
+        let is_ready = match (policy.has_ready_path(), deployed_at) {
+            (true, Some(_)) => answer == Some(Answer::Success),
+            (true, None) if by_reaper => answer == Some(Answer::Success),
+            (false, Some(at)) => {
                 !policy.has_target()
-                    || self.probe_answer() > Some(Answer::Silent)
+                    || answer > Some(Answer::Silent)
                     || self.decision.is_due_or_schedule(at + PROBE_PATIENCE)
             }
-            _ => self.probe_answer() == Some(Answer::Success),
+            // Until the cloud calls the start finished, an old instance might answer.
+            (_, None) => return self.come_up_if_app_answers(),
         };
+        if let Some(boot) = self.boot_mut().filter(|_| answer > Some(Answer::Silent)) {
+            boot.answers = true;
+        }
         if is_ready {
             if by_reaper {
                 self.learn_boot_time();
@@ -132,19 +189,5 @@ impl Evaluation<'_> {
         self.decision.record.stopped_by_reaper = false;
         let running = Running { closing: Closing::NotAsked, ready_delay_from };
         self.decision.enter(Phase::Up(running), Cause::Ready);
-    }
-}
-
-/// Where an app goes if its boot has ended without bringing it up.
-fn end_of_boot(seen: CloudObservation<'_>) -> Option<(Phase, Cause)> {
-    match seen.newest_command? {
-        (Action::Stop, _) => Some((Phase::Down, Cause::StoppedOutside)),
-        // An earlier version still runs.
-        _ if seen.is(&Condition::Running) => None,
-        (_, Progress::Failed) => {
-            Some((Phase::Failed { timed_out: false }, Cause::DeploymentFailed))
-        }
-        (_, Progress::Cancelled) => Some((Phase::Down, Cause::DeploymentCancelled)),
-        (_, Progress::UnderWay | Progress::Succeeded) => None,
     }
 }

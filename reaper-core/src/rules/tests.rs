@@ -12,7 +12,7 @@ use crate::{
         Action::{self, Start, Stop},
         AppRecord, Cause, Options,
         Progress::{self, Cancelled, Failed, Succeeded, UnderWay},
-        Status, StaysUp, Timestamp, WakeRequest,
+        Range, Status, StaysUp, Timestamp, WakeRequest, WakeSource,
     },
     ports::cloud::{
         Answer, CloudError,
@@ -97,6 +97,7 @@ impl Life {
             is_wanted: managed,
             release_at,
             usage,
+            is_dry_run: brake == Some(StaysUp::DryRun),
             stops_forbidden: brake,
             no_stop_before: None,
             nodes_answered,
@@ -121,8 +122,12 @@ impl Life {
     }
 
     fn woken(self) -> Self {
+        self.woken_by(WakeSource::Request)
+    }
+
+    fn woken_by(self, source: WakeSource) -> Self {
         self.by_hand(|decision| {
-            decision.wake(&WakeRequest { cause: Cause::Request, visitor: None })
+            decision.wake(&WakeRequest { cause: Cause::Request, visitor: None, source }, false)
         })
     }
 
@@ -153,6 +158,7 @@ impl Life {
         let deployments = history.iter().enumerate().rev().map(deployment).collect();
         NewInputs {
             reading: Some(CloudReading::Found { asked_at: self.now, listing: app, deployments }),
+            bypass_check: Some(Box::default()),
             ..NewInputs::default()
         }
     }
@@ -260,8 +266,8 @@ fn each_row_of_the_table_of_states() {
         ("late", Life::starting().after(FAIL_TIMEOUT).then(Starting, ASLEEP, (Start, UnderWay)), Error, &[Stop, Start]),
         ("late, with the cloud out of reach", too_late(Life::down().woken()), Error, &[Stop]),
         ("late only for want of a leader", Life::down().woken().after(FAIL_TIMEOUT).read(Stopped, ASLEEP), WaitingForUp, &[Stop, Start]),
-        ("late between the word and the answer", Life::starting().probed().after(FAIL_TIMEOUT).then(Running, ASLEEP, (Start, Succeeded)).then(Running, ASLEEP, (Start, Succeeded)), Up, &[Stop, Start]),
-        ("taken back long after its release", released(Life::starting().with(|life| life.record.wake = None).outcome(Ok(()))).with(|life| life.managed = true).after(9999), WaitingForInit, &[Stop, Start]),
+        ("late between the word and the answer", Life::starting().probed().after(FAIL_TIMEOUT).then(Running, ASLEEP, (Start, Succeeded)).then(Running, ASLEEP, (Start, Succeeded)).answer(Answer::Other), Up, &[Stop, Start]),
+        ("taken back long after its release", released(Life::starting().with(|life| life.record.wake = None).outcome(Ok(()))).with(|life| life.managed = true).after(9999), WaitingForUp, &[Stop, Start]),
         ("finished late", too_late(Life::starting()).then(Running, ASLEEP, (Start, Succeeded)), Up, &[Stop, Start]),
         ("barred", Life::down().woken().read(Condition::Barred(String::new()), ASLEEP), Error, &[Stop]),
         ("gone", Life::down().look(missing()), WaitingForInit, &[Stop]),
@@ -303,15 +309,53 @@ fn a_start_that_an_outage_hid_still_ends_the_sleep_at_its_date_even_across_a_rel
 }
 
 #[test]
-fn a_reset_keeps_requests_from_a_sleeping_app_for_a_moment() {
+fn a_reset_keeps_requests_from_a_sleeping_app_until_it_answers() {
     let booting = Life::starting().then(Starting, ASLEEP, (Start, UnderWay)).reset();
     assert_eq!(
         (booting.record.status(), booting.record.holds_requests()),
         (Status::WaitingForInit, true)
     );
-    assert!(
-        !booting.after(10).record.holds_requests() && !Life::up().reset().record.holds_requests()
-    );
+    assert!(booting.after(10).record.holds_requests());
+    assert!(!Life::up().reset().record.holds_requests());
+}
+
+/// The start has been sent, and its deployment fails.
+fn fails(life: Life, history: &mut Vec<(Action, Progress)>) -> Life {
+    history.push((Start, Failed));
+    life.read(Stopped, history)
+}
+
+#[test]
+fn failed_starts_back_off_and_after_ten_only_a_new_visitor_causes_another() {
+    let mut history = ASLEEP.to_vec();
+    let mut life = fails(Life::starting(), &mut history)
+        .with(|life| life.record.keep_up_until = Some(Timestamp(i64::MAX)));
+    for least in [30, 60, 120, 240, 480, 960, 1800, 1800, 1800] {
+        let pause = life.record.failed_starts.unwrap().next_try.since(life.now);
+        assert!((least..=least * 6 / 5).contains(&pause.as_secs()), "{pause:?}");
+        assert_eq!(life.clone().after(least - 1).record.status(), Status::Error);
+        life = fails(life.after(pause.as_secs() + 1).read(Stopped, &history), &mut history);
+    }
+    assert_eq!(life.commands.len(), 11);
+    let later = life.clone().after(9999).woken_by(WakeSource::Poll).after(0);
+    assert_eq!(later.record.status(), Status::Error);
+    assert_eq!(later.woken().record.status(), Status::WaitingForUp);
+    assert_eq!(life.woken_by(WakeSource::Admin).record.status(), Status::WaitingForUp);
+}
+
+#[test]
+fn a_start_goes_out_before_a_range_by_the_usual_boot_time_and_the_app_stays_up() {
+    let opening = crate::testing::at("2027-01-04T09:00Z");
+    let before_range = |life: Life| {
+        life.with(|life| {
+            life.policy.schedule.add(Range::new("mon", "9:00", "10:00").unwrap(), chrono_tz::UTC);
+            life.record.past.usual_boot_ms = Some(21_000);
+            life.now = opening - Duration::from_secs(24);
+        })
+    };
+    assert_eq!(before_range(Life::down()).after(0).record.status(), Status::Down);
+    assert_eq!(before_range(Life::down()).after(1).record.status(), Status::WaitingForUp);
+    assert_eq!(before_range(Life::up()).after(1).read(Running, RUNNING).after(0).commands, []);
 }
 
 #[derive(Clone, Debug)]

@@ -1,17 +1,12 @@
 //! `Unknown`: finding out where a new or reset app stands.
 
-use std::time::Duration;
-
 use super::{
     Evaluation, FOLLOW_INTERVAL, decision::ReadDepth, inputs::Swept, observation::CloudObservation,
 };
 use crate::{
-    model::{Action, Awaited, Cause, Phase, Startup},
+    model::{Action, Awaited, Cause, Failure, Phase, Startup},
     ports::cloud::Condition,
 };
-
-/// How long requests still wait for an app that was reset in its sleep.
-const PRESUMPTION: Duration = Duration::from_secs(10);
 
 impl Evaluation<'_> {
     pub(super) fn while_unknown(&mut self, presumed_asleep: bool) {
@@ -48,11 +43,10 @@ impl Evaluation<'_> {
     }
 
     fn settle_by_reading(&mut self, seen: CloudObservation<'_>, presumed_asleep: bool) {
-        // Those who wait for an app that has only just started must not go before it answers.
-        let may_not_answer_yet = presumed_asleep && seen.condition_may_lag;
+        // An app that slept must answer before requests go through.
         if seen.is_stopped_or_stopping() {
             self.decision.enter(Phase::Down, Cause::FoundStopped);
-        } else if seen.is(&Condition::Running) && !may_not_answer_yet {
+        } else if seen.is(&Condition::Running) && !presumed_asleep {
             self.come_up(None);
         } else if seen.is_running_or_starting() {
             self.follow_outside_start(Cause::Starting);
@@ -64,14 +58,20 @@ impl Evaluation<'_> {
     }
 
     fn wait_for_clarity(&mut self, presumed_asleep: bool) {
-        let since = self.record().since;
         self.decision.follow_up.sweep = self.is_new() && self.record().cloud.raw_state.is_none();
-        if presumed_asleep && self.decision.is_due_or_schedule(since + PRESUMPTION) {
-            self.decision.record.phase = Phase::Unknown { presumed_asleep: false };
+        if presumed_asleep && self.come_up_if_app_answers() {
+            return;
         }
-        if self.record().wake.is_some() || self.record().stopped_by_reaper {
+        if presumed_asleep || self.record().wake.is_some() || self.record().stopped_by_reaper {
             self.ask_for_reading(ReadDepth::Full, FOLLOW_INTERVAL);
-            self.fail_if_late(Awaited::ClearState, since);
+            if self.is_late_or_schedule(self.record().since) {
+                let failure = if presumed_asleep {
+                    Failure::Start { timed_out: true }
+                } else {
+                    Failure::NotReady
+                };
+                self.time_out(Awaited::ClearState, failure);
+            }
         } else {
             self.ask_for_reading(ReadDepth::Full, self.situation.options.tuning.sweep_interval);
         }

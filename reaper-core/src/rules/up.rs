@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{
-    Evaluation, FOLLOW_INTERVAL, FRESH_ENOUGH, decision::ReadDepth, idle::IdleRule,
+    Evaluation, FOLLOW_INTERVAL, WATCH_INTERVAL, decision::ReadDepth, idle::IdleRule,
     inputs::Situation, observation::CloudObservation,
 };
 use crate::{
@@ -16,6 +16,9 @@ const CLOSING_WINDOW: Duration = Duration::from_secs(5);
 /// How long after its decision a command may still be sent. Together with the closing window, it
 /// must not exceed the time for which a node keeps a gate closed without hearing more.
 pub(crate) const SEND_WINDOW: Duration = Duration::from_secs(5);
+
+/// The oldest reading on which a stop is begun.
+const FRESH_ENOUGH: Duration = Duration::from_secs(10);
 
 /// What the inputs say about whether the app can be stopped right now.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -123,38 +126,48 @@ impl Evaluation<'_> {
 
     fn stop_if_idle(&mut self, closing: Closing) {
         let Situation { now, options, is_wanted, nodes_answered, .. } = *self.situation;
-        if let Closing::Unanswered { ask_again_at } = closing
-            && !self.decision.is_due_or_schedule(ask_again_at)
-        {
-            return;
-        }
-        // Whatever does not carry the closing on, below, calls it off.
-        self.set_closing(Closing::NotAsked);
-        if !is_wanted || !self.check_or_wait_for_idle() {
-            return;
-        }
-        match (closing, self.evidence()) {
-            (_, Evidence::Doubtful) => {
-                self.ask_for_reading(ReadDepth::Full, options.tuning.sweep_interval);
+        let next = match closing {
+            Closing::Unanswered { ask_again_at }
+                if !self.decision.is_due_or_schedule(ask_again_at) =>
+            {
+                closing
             }
-            (Closing::Asked { at }, _) => {
-                if self.decision.is_due_or_schedule(at + CLOSING_WINDOW) {
-                    let ask_again_at = now + options.tuning.report_interval;
-                    self.set_closing(Closing::Unanswered { ask_again_at });
-                    self.decision.schedule(ask_again_at);
-                } else if nodes_answered {
-                    let idle_for = now.since(self.idle_rule().last_use());
-                    self.stop(Cause::Idle(Duration::from_secs(idle_for.as_secs())));
-                } else {
-                    self.set_closing(closing);
-                }
+            _ if !is_wanted || !self.check_or_wait_for_idle() => Closing::NotAsked,
+            _ if self.evidence() == Evidence::Doubtful => {
+                self.ask_for_reading(self.depth_before_stop(), options.tuning.sweep_interval);
+                Closing::NotAsked
             }
-            (_, Evidence::NoFullReading) => self.ask_for_reading(ReadDepth::Full, FOLLOW_INTERVAL),
-            (_, Evidence::Runs) => {
-                self.set_closing(Closing::Asked { at: now });
-                self.decision.schedule(now + CLOSING_WINDOW);
+            Closing::Asked { at } if at + CLOSING_WINDOW <= now => {
+                Closing::Unanswered { ask_again_at: now + options.tuning.report_interval }
             }
+            Closing::Asked { .. } if nodes_answered => {
+                let idle_for = now.since(self.idle_rule().last_use());
+                return self.stop(Cause::Idle(Duration::from_secs(idle_for.as_secs())));
+            }
+            Closing::Asked { .. } => closing,
+            _ if self.evidence() == Evidence::Runs && self.is_bypass_ruled_out() => {
+                Closing::Asked { at: now }
+            }
+            _ => {
+                self.ask_for_reading(self.depth_before_stop(), FOLLOW_INTERVAL);
+                Closing::NotAsked
+            }
+        };
+        match next {
+            Closing::NotAsked => {}
+            Closing::Asked { at } => self.decision.schedule(at + CLOSING_WINDOW),
+            Closing::Unanswered { ask_again_at } => self.decision.schedule(ask_again_at),
         }
+        self.set_closing(next);
+    }
+
+    fn depth_before_stop(&self) -> ReadDepth {
+        if self.situation.policy.ignores_bypass { ReadDepth::Full } else { ReadDepth::BeforeStop }
+    }
+
+    /// A check that found something has made the app stay up before this is asked.
+    fn is_bypass_ruled_out(&self) -> bool {
+        self.situation.policy.ignores_bypass || self.inputs.bypass_check.is_some()
     }
 
     pub(super) fn set_closing(&mut self, closing: Closing) {
@@ -165,15 +178,14 @@ impl Evaluation<'_> {
 
     /// Whether nothing keeps the app up. If something does, arranges to notice its end.
     fn check_or_wait_for_idle(&mut self) -> bool {
-        let Situation { now, policy, no_stop_before, .. } = *self.situation;
         let rule = self.idle_rule();
         let reason = rule.stays_up();
         let is_idle = rule.promised_up().or(rule.in_use()).is_none();
-        let ends = [rule.kept_up_until(), policy.schedule.open_until(now), no_stop_before];
+        let ends = [rule.kept_up_until(), rule.in_range_until(), self.situation.no_stop_before];
         let last_end = ends.into_iter().flatten().fold(rule.idle_at(), Timestamp::max);
         let has_waited = self.decision.is_due_or_schedule(last_end);
         if let Some(reason) = reason {
-            self.watch_deployment(reason, is_idle);
+            self.watch_for_end_of(reason, is_idle);
             if is_idle && reason != StaysUp::Deploying {
                 self.decision.stop_withheld = Some(reason);
             }
@@ -181,16 +193,17 @@ impl Evaluation<'_> {
         reason.is_none() && has_waited
     }
 
-    fn watch_deployment(&mut self, reason: StaysUp, is_idle: bool) {
+    fn watch_for_end_of(&mut self, reason: StaysUp, is_idle: bool) {
         let sweep_interval = self.situation.options.tuning.sweep_interval;
         // A ready path can bring an app up just before the cloud calls its start finished.
-        let has_just_come_up = self.situation.now < self.record().since + FRESH_ENOUGH;
+        let has_just_come_up = self.situation.now < self.record().since + WATCH_INTERVAL;
         match reason {
             StaysUp::Deploying if has_just_come_up => {
                 self.ask_for_reading(ReadDepth::Deployments, FOLLOW_INTERVAL);
             }
-            StaysUp::Deploying => {
-                self.ask_for_reading(ReadDepth::Full, sweep_interval.min(FRESH_ENOUGH))
+            StaysUp::Deploying => self.ask_for_reading(ReadDepth::Full, self.watch_interval()),
+            StaysUp::BypassTraffic if is_idle => {
+                self.ask_for_reading(ReadDepth::BeforeStop, self.bypass_pause())
             }
             StaysUp::DeployFailed if is_idle => {
                 self.ask_for_reading(ReadDepth::Deployments, sweep_interval)

@@ -1,10 +1,13 @@
 //! What a request is to the reaper, judged by its head alone.
 
+mod paths;
+
 use http::{
     HeaderMap, Method,
     header::{ACCEPT, UPGRADE},
 };
 
+pub(crate) use self::paths::is_bot_path;
 use crate::model::{ApiBehavior, Settings, header};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

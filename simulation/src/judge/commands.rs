@@ -45,9 +45,9 @@ impl World {
     }
 
     /// A command from the reaper reaches the cloud.
-    pub fn receive(&mut self, app: usize, action: Action) -> DeploymentId {
+    pub fn receive(&mut self, app: usize, action: Action, life: usize) -> DeploymentId {
         if self.judge.restored_at.is_none_or(|at| at + RESTORE_CONFUSES < self.now()) {
-            self.require_no_repeat(app, action);
+            self.require_no_repeat(app, action, life);
         }
         if action == Action::Stop {
             self.require_no_ban(app);
@@ -57,14 +57,20 @@ impl World {
                 self.judge.apps[app].visits.iter_mut().for_each(super::Visit::forfeit);
             }
         }
-        self.queue(app, action, true)
+        self.queue(app, action, Some(life))
     }
 
-    fn require_no_repeat(&mut self, app: usize, action: Action) {
+    fn require_no_repeat(&mut self, app: usize, action: Action, life: usize) {
         self.tally.add(Count::CommandNotRepeated);
         let last = self.apps[app].last();
         let has_not_failed = last.result == Progress::Succeeded || last.ends > self.now();
-        let repeats = last.by_reaper && last.action == action && has_not_failed;
+        // Without the store, leaders cannot know of each other's starts.
+        let is_excused = |(other, was_troubled)| {
+            action == Action::Start && other != life && (was_troubled || self.is_troubled(life))
+        };
+        let repeats = last.action == action
+            && has_not_failed
+            && last.sender.is_some_and(|sender| !is_excused(sender));
         self.require(!repeats, format_args!("app_{app} got a second {action:?}"));
     }
 
@@ -96,8 +102,17 @@ impl World {
                 ),
             );
         }
+        self.require(
+            !self.apps[app].is_bypassed,
+            format_args!("app_{app} was stopped while in use on another domain"),
+        );
         let last = self.apps[app].last();
-        let just_woken = last.by_reaper && last.action == Action::Start && last.ends > idle_from;
+        let is_remembered = self.judge.restored_at < Some(last.date)
+            && last.sender.is_some_and(|(_, was_troubled)| !was_troubled);
+        let just_woken = is_remembered
+            && last.by_reaper
+            && last.action == Action::Start
+            && last.ends > idle_from;
         self.require(
             !just_woken,
             format_args!("app_{app} was stopped within a grace period of coming up"),

@@ -27,15 +27,22 @@ impl World {
         (last.by_reaper && last.action == Action::Stop).then_some(last.date)
     }
 
-    /// Whether the app runs, a start is on its way, or someone has been told why not.
+    /// Whether the app runs, or cannot and someone has been told.
     pub fn is_looked_after(&self, app: usize) -> bool {
         let Some(stopped_at) = self.left_stopped_at(app) else { return true };
-        let was_started = self.apps[app].last().action == Action::Start;
         let was_forgotten = self.judge.restored_at > Some(stopped_at - COMMAND_IN_FLIGHT);
-        // An alert dies with a leader that crashes just after it has stored the failure.
-        let may_have_lost_alert = self.tally.get(Count::Crashes) > 0
-            && self.judge.apps[app].transitions.iter().any(|heard| heard.to == Status::Error);
-        was_started || was_forgotten || may_have_lost_alert || self.was_alerted(app)
+        was_forgotten || (self.apps[app].is_broken && self.was_alerted(app))
+    }
+
+    /// Whether the app is stopped, and the reaper has never so much as tried to stop it.
+    pub fn is_stopped_by_owner(&self, app: usize) -> bool {
+        let has_tried = self.judge.apps[app]
+            .transitions
+            .iter()
+            .any(|heard| heard.to == Status::WaitingForShutdown);
+        !has_tried
+            && self.apps[app].last().action == Action::Stop
+            && self.apps[app].up_since(self.now()).is_none()
     }
 
     pub fn was_alerted(&self, app: usize) -> bool {
@@ -63,18 +70,20 @@ impl World {
         let transitions = &self.judge.apps[app].transitions;
         let commands = &self.apps[app].commands;
         let mut total = 0.0;
-        for around in transitions.windows(3) {
-            let [stopping, down, next] = around else { continue };
+        for around in transitions.windows(2) {
+            let [down, next] = around else { continue };
+            let own_stop = commands.iter().rposition(|stop| {
+                stop.by_reaper && stop.action == Action::Stop && stop.date <= down.at
+            });
+            let Some(own_stop) = own_stop else { continue };
             let is_counted = down.from == Status::WaitingForShutdown
                 && down.to == Status::Down
                 && down.has_price
-                && self.judge.restored_at < Some(stopping.at);
+                && self.judge.restored_at < Some(commands[own_stop].date - COMMAND_IN_FLIGHT);
             // A slow commit is heard of later than it was decided.
             let left_at =
                 if self.tally.get(Count::Faults) > 0 { next.at - SLOWEST_COMMIT } else { next.at };
-            let start = commands.iter().find(|command| {
-                command.action == Action::Start && command.date >= stopping.at - COMMAND_IN_FLIGHT
-            });
+            let start = commands[own_stop..].iter().find(|command| command.action == Action::Start);
             let until = start.map_or(left_at, |start| start.date.min(left_at));
             if is_counted {
                 total += (until.since(down.at).as_secs_f64() - SLEEP_ERROR).max(0.0);

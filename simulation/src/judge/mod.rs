@@ -97,7 +97,8 @@ impl World {
 
     pub fn note_alert(&mut self, alert: &Alert) {
         self.log(format_args!("alert: {alert}"));
-        if let Some(app) = alert.app().map(|app| self.index_of(app)) {
+        if let Alert::App { id, .. } = alert {
+            let app = self.index_of(id);
             self.judge.apps[app].alerted_at = Some(self.now());
         }
     }
@@ -127,9 +128,6 @@ impl World {
         self.judge.restored_at = Some(self.now());
         self.judge.bans.clear();
         for app in 0..APPS {
-            // Only a node that still runs can tell of the traffic that the store has lost.
-            let visits = self.judge.apps[app].visits.iter_mut();
-            visits.filter(|visit| self.lives[visit.life].dead).for_each(Visit::forfeit);
             self.begin_route_change(app);
             self.end_route_change(app);
         }

@@ -62,7 +62,9 @@ impl World {
             let is_foreign = !command.by_reaper && command.date >= ORIGIN;
             is_foreign || command.result != Progress::Succeeded
         });
-        !self.is_troubled(life) && self.is_settled(app) && !was_disturbed
+        // A stop by hand does not wait for the gates to close.
+        let is_stopped_by_hand = self.now() < self.judge.apps[app].stop_by_hand_until;
+        !self.is_troubled(life) && self.is_settled(app) && !was_disturbed && !is_stopped_by_hand
     }
 
     fn require_answer(&mut self, app: usize, life: usize, waited: Duration) {
@@ -92,10 +94,14 @@ impl World {
 
     /// A node is safe for the time that the cluster waits for it, less the age of its last report.
     pub(super) fn is_covered(&self, visit: &Visit) -> bool {
+        // Only a node that still runs can tell of the traffic that a restored store has lost.
+        let life = &self.lives[visit.life];
+        if life.dead && self.judge.restored_at >= Some(life.born) {
+            return false;
+        }
         if visit.is_forfeit || visit.ended.is_some() {
             return !visit.is_forfeit;
         }
-        let life = &self.lives[visit.life];
         let never_in_touch = life.trouble.start < life.born + secs(6);
         let is_long = life.trouble.end.since(life.trouble.start) >= NODE_TIMEOUT / 2;
         life.trouble.end <= visit.began || !(is_long || never_in_touch)
@@ -110,7 +116,16 @@ impl World {
                 heard_at < node.trouble.start && node.previous_trouble_end < up_at;
             heard_at < arrived && (node.trouble.end < arrived || heard_before_trouble)
         };
-        if !self.used_by(app).all(|used| self.judge.apps[used].up_since().is_some_and(had_heard)) {
+        let is_awake = |used: usize| {
+            let has_answered_since = |at| {
+                self.apps[used].answers(at)
+                    && self.apps[used].up_since(self.now()).is_some_and(|up| up <= at)
+            };
+            self.judge.apps[used]
+                .up_since()
+                .is_some_and(|at| had_heard(at) && has_answered_since(at))
+        };
+        if !self.used_by(app).all(is_awake) {
             return;
         }
         if self.is_troubled(life) || self.now() < self.cloud_down_until {

@@ -121,7 +121,7 @@ async fn a_wake_outlives_the_holder_of_the_lease() {
 }
 
 #[tokio::test]
-async fn without_postgres_awake_apps_are_served_and_wakes_wait_for_it() {
+async fn without_postgres_awake_apps_are_served_and_sleeping_ones_are_woken() {
     let apps =
         [(shop(), json!({ "grace_period": 3 })), (App::named("asleep").stopped(), patient())];
     let mut cluster = Cluster::start(&apps, json!({})).await;
@@ -139,12 +139,9 @@ async fn without_postgres_awake_apps_are_served_and_wakes_wait_for_it() {
         sleep(secs(pause)).await;
         join_all((0..60).map(|turn| cluster.nodes[turn % 3].serves(&awake))).await;
     }
-    assert_eq!(
-        (cluster.platform.counts(&awake), cluster.platform.counts(&asleep)),
-        (before, (0, 0))
-    );
-    cluster.postgres.resume();
     held.await.unwrap();
+    assert_eq!(cluster.platform.counts(&awake), before);
+    cluster.postgres.resume();
     assert_eq!(cluster.platform.counts(&asleep), (1, 0));
     cluster.platform.reaches(&awake, (before.0, before.1 + 1)).await;
 }

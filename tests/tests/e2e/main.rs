@@ -3,26 +3,32 @@
 #![allow(clippy::unwrap_used, reason = "these are tests")]
 
 mod admin;
+mod bypass;
 mod client;
+mod clock;
 mod cluster;
 mod console;
 mod durability;
+mod edits;
 mod fixtures;
+mod healing;
 mod layer;
 mod lifecycle;
 mod outside;
+mod ownership;
 mod postgres;
 mod proxying;
 mod rights;
 mod stored_data;
 
 mod prelude {
-    pub use reaper_clevercloud::simulator::{App, Fault, Quirks};
+    pub use reaper_clevercloud::simulator::{App, Fault, Logged, Quirks};
     pub use reaper_tests::{
         gateway::{Gateway, Setup},
         secs,
         site::{Platform, Site},
         until,
+        webhook::Webhook,
     };
     pub use reqwest::Method;
     pub use serde_json::{Value, json};

@@ -42,20 +42,6 @@ async fn an_app_whose_last_deployment_failed_stays_up() {
 }
 
 #[tokio::test]
-async fn an_app_stopped_from_the_console_is_noticed_before_the_sweep_and_woken() {
-    let (platform, site, gateway) =
-        stage_with(shop(), patient(), json!({ "tuning": { "sweep_interval": 3600 } })).await;
-    // Past the sweeps that a new route brings forward.
-    sleep(secs(3)).await;
-    platform.undeploy(&site.id);
-    sleep(secs(1)).await;
-    assert_eq!(gateway.get(&site, "/").await.status(), 404);
-    gateway.reaches(&site, "Down").await;
-    gateway.serves(&site).await;
-    assert_eq!(gateway.read(&format!("/apps/{}/savings", site.id)).await["sleeps"], 0);
-}
-
-#[tokio::test]
 async fn a_cancelled_start_goes_back_to_sleep() {
     let (platform, site, gateway) =
         stage(App { boot_time: secs(600), ..shop().stopped() }, patient()).await;

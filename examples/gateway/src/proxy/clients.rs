@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use hyper::body::Incoming;
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::{
     client::legacy::{Client, connect::HttpConnector},
@@ -10,13 +9,14 @@ use hyper_util::{
 };
 use rustls::crypto::aws_lc_rs::default_provider;
 
+use super::RequestBody;
 use crate::server::KEEPALIVE;
 
 /// Shorter than most servers keep an idle connection, so that it is this side that closes it.
 const POOL_IDLE_TIME: Duration = Duration::from_secs(4);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
-type HttpClient = Client<HttpsConnector<HttpConnector>, Incoming>;
+type HttpClient = Client<HttpsConnector<HttpConnector>, RequestBody>;
 
 pub struct Clients {
     /// The usual way out. HTTP/2 would put all of a target's requests on one connection, where

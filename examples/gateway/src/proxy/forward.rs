@@ -1,28 +1,86 @@
-//! Sending a request that has passed the gate to its target, and the response back.
+//! Sending a request through the gate to its target, and the response back.
 
 use bytes::Bytes;
 use http::{
-    HeaderValue, Request, Response, StatusCode, Version,
+    HeaderValue, Method, Request, Response, StatusCode, Version,
     header::{CONNECTION, CONTENT_LENGTH, HOST, TE, TRAILER, UPGRADE},
+    request::Parts,
 };
 use http_body::Body as _;
-use http_body_util::Either;
+use http_body_util::{Either, Empty};
 use hyper::{body::Incoming, upgrade::OnUpgrade};
-use reaper_tower::{ReaperBody, Visit};
+use reaper_core::header::is_platform_refusal;
+use reaper_tower::{Gate, ReaperBody, Verdict, Visit};
 
 use super::{
-    Body, Peer, answer,
+    Body, Peer, RequestBody, answer,
     headers::{self, tokens},
     hosts::Upstream,
     streams,
 };
 
 impl Peer {
-    pub(super) async fn forward(
+    /// Takes a request through the gate to its app.
+    pub(super) async fn serve(
         &self,
-        mut request: Request<Incoming>,
+        head: Parts,
+        body: Incoming,
         upstream: &Upstream,
         host: HeaderValue,
+    ) -> Response<Body> {
+        let verdict = Gate::pass_to(&upstream.route, &head).await;
+        let is_repeatable =
+            matches!(head.method, Method::GET | Method::HEAD) && body.is_end_stream();
+        let repeat = (is_repeatable && upstream.route.app().is_some()).then(|| head.clone());
+        let request = Request::from_parts(head, Either::Left(body));
+        let response = self.obey(verdict, request, upstream, &host).await;
+        match repeat {
+            Some(head) if is_platform_refusal(response.status(), response.headers()) => {
+                Box::pin(self.wake_and_repeat(head, response, upstream, &host)).await
+            }
+            _ => response,
+        }
+    }
+
+    /// Someone else may have stopped the app a moment ago.
+    async fn wake_and_repeat(
+        &self,
+        head: Parts,
+        refusal: Response<Body>,
+        upstream: &Upstream,
+        host: &HeaderValue,
+    ) -> Response<Body> {
+        let Some(verdict) = Gate::after_refusal(&upstream.route, &head).await else {
+            return refusal;
+        };
+        drop(refusal);
+        self.obey(
+            verdict.await,
+            Request::from_parts(head, Either::Right(Empty::new())),
+            upstream,
+            host,
+        )
+        .await
+    }
+
+    async fn obey(
+        &self,
+        verdict: Verdict,
+        request: Request<RequestBody>,
+        upstream: &Upstream,
+        host: &HeaderValue,
+    ) -> Response<Body> {
+        match verdict {
+            Ok(visit) => self.forward(request, upstream, host, visit).await,
+            Err(answer) => answer.map(|bytes| Either::Left(bytes.into())),
+        }
+    }
+
+    async fn forward(
+        &self,
+        mut request: Request<RequestBody>,
+        upstream: &Upstream,
+        host: &HeaderValue,
         visit: Visit,
     ) -> Response<Body> {
         let proxy = &*self.proxy;
@@ -39,8 +97,8 @@ impl Peer {
             tokens(request.headers(), &TE).any(|coding| coding.eq_ignore_ascii_case("trailers"));
         let upgrade = reframe(&mut request, is_http2, asks_for_trailers);
         let headers = request.headers_mut();
-        let public = headers::set_forwarded(headers, &self.address, self.is_trusted, &host);
-        headers.insert(HOST, if route.preserve_host { host } else { target_host.clone() });
+        let public = headers::set_forwarded(headers, &self.address, self.is_trusted, host);
+        headers.insert(HOST, if route.preserve_host { host } else { target_host }.clone());
         headers.append(&headers::LOOP, proxy.mark.clone());
 
         // HTTP/2 has no upgrades, and no `Host` apart from the target's.
@@ -87,7 +145,7 @@ impl Peer {
 /// Replaces the headers that concern the client's connection with those for the next one.
 /// Gives the client's side of an upgrade, if it asks for one.
 fn reframe(
-    request: &mut Request<Incoming>,
+    request: &mut Request<RequestBody>,
     is_http2: bool,
     asks_for_trailers: bool,
 ) -> Option<OnUpgrade> {

@@ -22,14 +22,14 @@ use http::{
     request::Parts,
 };
 
-use http_body_util::Either;
+use http_body_util::{Either, Empty};
 use hyper::{
     body::Incoming,
     service::{Service, service_fn},
 };
 use ipnet::IpNet;
 use reaper_core::{Domain, Reaper};
-use reaper_tower::{Gate, ReaperBody};
+use reaper_tower::ReaperBody;
 use tokio_util::task::TaskTracker;
 use tower::ServiceExt;
 
@@ -41,6 +41,9 @@ use self::{
 use crate::config::Config;
 
 type Body = Either<ReaperBody<Incoming>, axum::body::Body>;
+
+/// The client's body, or none for a request that is sent again.
+type RequestBody = Either<Incoming, Empty<Bytes>>;
 
 pub struct Proxy {
     reaper: Reaper,
@@ -135,13 +138,7 @@ impl Peer {
         let (head, body) = request.into_parts();
         let is_head = head.method == Method::HEAD;
         let response = match self.destination(&head) {
-            Destination::Route(upstream, host) => match Gate::pass_to(&upstream.route, &head).await
-            {
-                Ok(visit) => {
-                    self.forward(Request::from_parts(head, body), &upstream, host, visit).await
-                }
-                Err(answer) => answer.map(|bytes| Either::Left(bytes.into())),
-            },
+            Destination::Route(upstream, host) => self.serve(head, body, &upstream, host).await,
             Destination::Admin(admin) => {
                 Box::pin(admin.oneshot(Request::from_parts(head, body))).await?.map(Either::Right)
             }

@@ -47,8 +47,8 @@ impl Budget {
         self.take_above(1.0, 1, now)
     }
 
-    /// A command goes at once: the reading before it has waited its turn.
-    pub fn take_command(&mut self) {
+    /// A command or a log goes at once: the reading before it has waited its turn.
+    pub fn take_unplanned(&mut self) {
         self.tokens -= 1.0;
     }
 
@@ -87,7 +87,7 @@ mod tests {
         while now < Timestamp(1_100_000) {
             match budget.take(3, Urgency::Start, now) {
                 Ok(()) => {
-                    budget.take_command();
+                    budget.take_unplanned();
                     calls += 4;
                     assert!(budget.tokens >= 0.0, "a visitor's start would have to wait");
                 }

@@ -1,17 +1,23 @@
 //! This leader among the other nodes: their reports, the lease, and the chores of its holder.
 
+mod alerts;
+mod fallback;
 mod reports;
 mod tidying;
 
 use std::{sync::Arc, time::Duration};
 
+use parking_lot::Mutex;
+
+pub(crate) use self::tidying::ENDED_EDIT_SHOWN;
+use self::{fallback::Fallback, tidying::Tidier};
 use super::{
     announcer::Announcer,
     cloud::CloudCaller,
     engine::EngineHandle,
-    replica::{CloudHealth, Key, Lease, Replica, Snapshot, Transaction},
+    replica::{CloudHealth, Key, Lease, QueuedAlert, Replica, Snapshot, Transaction},
 };
-use crate::ports::store::StoreError;
+use crate::{model::AppId, ports::store::StoreError};
 
 const TICK: Duration = Duration::from_secs(1);
 /// Running sleeps save money while no record changes, so gauges are also set this often.
@@ -22,6 +28,10 @@ pub(crate) struct Cluster {
     cloud: Arc<CloudCaller>,
     engine: EngineHandle,
     announcer: Arc<Announcer>,
+    /// The queued alerts that this leader has raised, but not yet deleted.
+    raised_alerts: Mutex<Vec<(AppId, QueuedAlert)>>,
+    /// While the store is out of reach.
+    fallback: Mutex<Option<Arc<Fallback>>>,
 }
 
 impl Cluster {
@@ -31,17 +41,31 @@ impl Cluster {
         engine: EngineHandle,
         announcer: Arc<Announcer>,
     ) -> Self {
-        Self { replica, cloud, engine, announcer }
+        Self {
+            replica,
+            cloud,
+            engine,
+            announcer,
+            raised_alerts: Mutex::default(),
+            fallback: Mutex::default(),
+        }
     }
 
-    pub async fn do_chores(&self) {
+    pub async fn run(&self) {
+        tokio::join!(biased; self.do_chores(), self.wake_apps_in_outages());
+    }
+
+    async fn do_chores(&self) {
+        let mut tidier = Tidier::default();
         let mut gauged_at = None;
         for tick in 0_u64.. {
             self.keep_lease().await;
             if self.engine.holds_lease() && self.replica.no_stop_before() < Some(self.replica.now())
             {
-                _ = self.replica.transact(|tx| tx.tidy()).await;
+                _ = self.replica.transact(|tx| tidier.tidy(tx)).await;
             }
+            self.raise_queued_alerts().await;
+            self.cloud.forget_old_starts();
             for alert in [self.replica.take_alert(), self.cloud.take_alert()].into_iter().flatten()
             {
                 self.announcer.alert(alert);
@@ -79,8 +103,9 @@ impl Cluster {
         is_mine || is_due
     }
 
-    /// Lets another leader take over at once.
-    pub async fn resign(&self) {
+    /// Raises the last alerts, and lets another leader take over at once.
+    pub async fn leave(&self) {
+        self.raise_queued_alerts().await;
         let resign = |tx: &mut Transaction<'_>| {
             if tx.snapshot.lease_holder() == Some(tx.node) {
                 tx.expect(Key::Lease);

@@ -6,8 +6,8 @@ use async_trait::async_trait;
 
 use super::Cluster;
 use crate::{
-    leader::{EngineEvent, Key, Transaction},
-    model::{AppId, Cause, NodeId, WakeRequest},
+    leader::{EngineEvent, EngineHandle, Key, Replica, Transaction},
+    model::{AppId, Cause, NodeId, WakeRequest, WakeSource},
     ports::{
         link::{Link, LinkError, Receipt, Report, Update},
         store::{Revision, StoreError},
@@ -16,6 +16,8 @@ use crate::{
 };
 
 const LONG_POLL: Duration = Duration::from_secs(1);
+/// How long a report with a wake waits for a store that is known to be failing.
+const OUTAGE_PATIENCE: Duration = Duration::from_secs(3);
 
 impl From<StoreError> for LinkError {
     fn from(error: StoreError) -> Self {
@@ -26,19 +28,22 @@ impl From<StoreError> for LinkError {
 #[async_trait]
 impl Link for Cluster {
     async fn report(&self, report: &Report) -> Result<Receipt, LinkError> {
-        if self.replica.snapshot().lacks_reports_of(report) {
-            // It may have reported to another leader a moment ago.
-            self.replica.sync().await?;
+        let store = store_report(&self.replica, &self.engine, report);
+        let wants_wake = !(report.wakes.is_empty() && report.refusals.is_empty());
+        // A node that knows more than this leader must not be told anything older.
+        let is_behind = self.replica.snapshot().revision < report.node_state.seen;
+        let fallback = self.fallback.lock().clone().filter(|_| wants_wake && !is_behind);
+        let Some(fallback) = fallback else { return Ok(store.await?) };
+        let receipt = fallback.take(report).await?;
+        if receipt.stored_at.is_none() {
+            // The copy lacks the node's routes, so it is asked for them.
+            return Ok(receipt);
         }
-        let (woken, revision) =
-            self.replica.transact(|tx| Ok::<_, StoreError>(tx.take_report(report))).await?;
-        let stored_at = woken.is_some().then_some(revision);
-        woken
-            .into_iter()
-            .flatten()
-            .for_each(|app| self.engine.send(EngineEvent::LocalRequest(app)));
-        report.rechecks.iter().for_each(|app| self.engine.send(EngineEvent::Recheck(app.clone())));
-        Ok(Receipt { stored_at })
+        if let Some(Ok(receipt)) = self.replica.clock().within(OUTAGE_PATIENCE, store).await {
+            return Ok(receipt);
+        }
+        let update = fallback.update(&self.replica.snapshot(), self.replica.options());
+        Ok(Receipt { stored_at: None, unstored: Some(update) })
     }
 
     async fn follow(&self, since: Revision) -> Result<Update, LinkError> {
@@ -50,8 +55,32 @@ impl Link for Cluster {
         if let Some(error) = self.replica.read_error() {
             return Err(LinkError(error));
         }
-        Ok(self.replica.snapshot().update(since, self.replica.now()))
+        Ok(self.replica.snapshot().update(since, self.replica.now(), self.replica.options()))
     }
+}
+
+pub(super) async fn store_report(
+    replica: &Replica,
+    engine: &EngineHandle,
+    report: &Report,
+) -> Result<Receipt, StoreError> {
+    if replica.snapshot().lacks_reports_of(report) {
+        // It may have reported to another leader a moment ago.
+        replica.sync().await?;
+    }
+    let (woken, revision) =
+        replica.transact(|tx| Ok::<_, StoreError>(tx.take_report(report))).await?;
+    let stored_at = woken.is_some().then_some(revision);
+    for app in woken.into_iter().flatten() {
+        engine.send(EngineEvent::LocalRequest(app));
+    }
+    for app in &report.rechecks {
+        engine.send(EngineEvent::Recheck(app.clone()));
+    }
+    for (app, visitor) in &report.refusals {
+        engine.send(EngineEvent::Refused(app.clone(), visitor.clone()));
+    }
+    Ok(Receipt { stored_at, unstored: None })
 }
 
 impl Transaction<'_> {
@@ -73,6 +102,7 @@ impl Transaction<'_> {
         } else {
             if let Some(routes) = &report.routes {
                 self.put(Key::Declared(node), routes);
+                self.delete_edits_of_removed_routes(node, routes);
                 self.change_roster();
             } else if known.is_none() {
                 return None;
@@ -92,11 +122,9 @@ impl Transaction<'_> {
         self.note_accesses(accesses.chain(lost.iter().map(|app| (app, now, None))));
         let mut decisions = BTreeMap::new();
         for (app, visitor) in &report.wakes {
-            self.wake(
-                app,
-                &WakeRequest { cause: Cause::Request, visitor: visitor.clone() },
-                &mut decisions,
-            );
+            let source = report.wake_sources.get(app).copied().unwrap_or_default();
+            let wake = WakeRequest { cause: Cause::Request, visitor: visitor.clone(), source };
+            self.wake(app, &wake, &mut decisions);
         }
         decisions.values().for_each(|decision| self.record(decision));
         Some(decisions.into_keys().collect())
@@ -109,12 +137,19 @@ impl Transaction<'_> {
         wake: &WakeRequest,
         decisions: &mut BTreeMap<AppId, Decision>,
     ) {
-        let for_dependent = WakeRequest { cause: Cause::NeededBy(app.clone()), ..wake.clone() };
+        let for_dependent = WakeRequest {
+            cause: Cause::NeededBy(app.clone()),
+            visitor: wake.visitor.clone(),
+            source: wake.source.min(WakeSource::Request),
+        };
         for each in self.snapshot.catalogue.with_needs(app) {
             // Also where nothing changes: the snapshot may not yet show that the app has fallen asleep.
             self.expect(Key::App(each));
             let decision = decisions.entry(each.clone()).or_insert_with(|| self.decision(each));
-            decision.wake(if each == app { wake } else { &for_dependent });
+            decision.wake(
+                if each == app { wake } else { &for_dependent },
+                self.snapshot.is_dry_run_for(each, self.options),
+            );
         }
     }
 

@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use super::{Engine, handle::EngineEvent};
 use crate::{
-    model::{Action, AppId, Timestamp},
+    leader::{StartOrder, may_have_taken_effect},
+    model::{Action, AppId},
     ports::{
         cloud::{Answer, CloudError},
         store::Revision,
     },
-    routing::Policy,
-    rules::{CommandResult, Decision, SEND_WINDOW},
+    rules::{CommandResult, Decision, ReadDepth, SEND_WINDOW},
 };
 
 impl Engine {
@@ -42,36 +42,49 @@ impl Engine {
         if probes_now {
             self.begin_probe(app.clone(), epoch);
         }
-        if let Some(action) = decision.command {
-            self.begin_command(app, action, decision.now, stored_at);
+        if decision.command.is_some() {
+            self.begin_command(decision, stored_at);
         }
     }
 
-    fn begin_command(
-        &self,
-        app: &AppId,
-        action: Action,
-        decided_at: Timestamp,
-        stored_at: Revision,
-    ) {
+    fn begin_command(&self, decision: &Decision, stored_at: Revision) {
+        let Some(command) = decision.record().pending.clone() else { return };
         let replica = self.replica.clone();
         let cloud = self.cloud.clone();
-        let app = replica.snapshot().locate(app);
+        let unstored_starts = self.unstored_starts.clone();
+        let app = replica.snapshot().locate(&decision.app);
+        let order = StartOrder {
+            after_serial: command.after_serial,
+            on_last_working_version: decision.needs_last_working_version(),
+            is_stored: unstored_starts.is_none(),
+        };
+        let not_sent = |reason: &str| Err(CloudError::Unreachable(reason.to_owned()));
         self.calls.push(Box::pin(async move {
-            // With the store lost, nothing is stopped. And past the window the gates may have reopened.
-            let has_lost_store = action == Action::Stop && replica.revision() < Some(stored_at);
-            let result = if has_lost_store || decided_at + SEND_WINDOW <= replica.now() {
-                Err(CloudError::Unreachable("the command was held up, and not sent".to_owned()))
-            } else {
-                cloud.send(&app, action).await
+            let result = match (command.action, unstored_starts) {
+                // Past the window, the gates may have reopened.
+                _ if command.at + SEND_WINDOW <= replica.now() => {
+                    not_sent("the command was held up")
+                }
+                (Action::Start, None) => cloud.start(&app, order).await,
+                (Action::Start, Some(started)) if started.lock().insert(app.id.clone()) => {
+                    let answer = cloud.start(&app, order).await;
+                    if !may_have_taken_effect(&answer) {
+                        started.lock().remove(&app.id);
+                    }
+                    answer
+                }
+                (Action::Stop, None) if replica.revision() >= Some(stored_at) => {
+                    cloud.stop(&app).await
+                }
+                _ => not_sent("the store is out of reach"),
             };
-            EngineEvent::Sent(app.id, CommandResult { decided_at, result })
+            EngineEvent::Sent(app.id, CommandResult { decided_at: command.at, result })
         }));
     }
 
     fn begin_probe(&self, app: AppId, epoch: u64) {
         let cloud = self.cloud.clone();
-        let probe = self.replica.snapshot().catalogue.policies.get(&app).and_then(Policy::probe);
+        let probe = self.replica.snapshot().catalogue.policy(&app).probe();
         self.calls.push(Box::pin(async move {
             let answer = match probe {
                 Some(probe) => cloud.probe(&probe).await,
@@ -92,10 +105,24 @@ impl Engine {
             let epoch = snapshot.record(&app).epoch;
             let located = snapshot.locate(&app);
             self.apps.entry(app.clone()).or_default().reading_epoch = Some(epoch);
+            let before_stop = (queued.depth == ReadDepth::BeforeStop).then(|| {
+                (snapshot.catalogue.policy(&app).clone(), snapshot.record(&app).bypass.clone())
+            });
             let cloud = self.cloud.clone();
             self.calls.push(Box::pin(async move {
-                let result = Box::new(cloud.read(&located, queued.depth).await);
-                EngineEvent::Read { app, epoch, result }
+                let mut bypass_check = None;
+                let read = async {
+                    // The log can take long, so the reading that a stop rests on comes after it.
+                    if let Some((policy, last)) = before_stop {
+                        bypass_check = match cloud.check_bypass(&located, &policy, &last).await {
+                            Err(CloudError::NotFound | CloudError::Refused(_)) => None,
+                            check => Some(Box::new(check?)),
+                        };
+                    }
+                    cloud.read(&located, queued.depth).await
+                };
+                let result = Box::new(read.await);
+                EngineEvent::Read { app, epoch, result, bypass_check }
             }));
         }
         None

@@ -6,7 +6,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use crate::{
     leader::AffectedApps,
-    model::AppId,
+    model::{AppId, BypassCheck, Visitor},
     ports::{
         Clock,
         cloud::{Answer, CloudError, Listing},
@@ -23,8 +23,10 @@ pub(crate) enum EngineEvent {
     StoreChanged(AffectedApps),
     /// This leader has stored a wake or an admin's order, and carries it out even without the lease.
     LocalRequest(AppId),
-    /// The platform has answered in the place of an app that is held to be up.
+    /// An app that is held to be up has not answered.
     Recheck(AppId),
+    /// The platform has refused a request, saying that the app is not running.
+    Refused(AppId, Option<Visitor>),
     StopByHand {
         app: AppId,
         admin: String,
@@ -37,7 +39,9 @@ pub(crate) enum EngineEvent {
         app: AppId,
         epoch: u64,
         result: Box<Result<CloudReading, CloudError>>,
+        bypass_check: Option<Box<BypassCheck>>,
     },
+
     Probed {
         app: AppId,
         epoch: u64,

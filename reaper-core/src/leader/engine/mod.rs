@@ -10,9 +10,15 @@ mod handle;
 mod sweep;
 mod tracked;
 
-use std::{collections::BTreeMap, sync::Arc, task::Poll, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    task::Poll,
+    time::Duration,
+};
 
 use futures_util::{StreamExt, future::BoxFuture, stream::FuturesUnordered};
+use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc, oneshot};
 
 pub(crate) use self::handle::{EngineEvent, EngineHandle, StopRefusal};
@@ -22,7 +28,7 @@ use super::{
     replica::{AffectedApps, Replica, Transaction},
 };
 use crate::{
-    model::AppId,
+    model::{AppId, Cause, Timestamp, WakeRequest, WakeSource},
     ports::{cloud::Listing, store::StoreError},
     rules::{Decision, Swept, decide},
 };
@@ -41,6 +47,9 @@ pub(super) struct Engine {
     calls: FuturesUnordered<BoxFuture<'static, EngineEvent>>,
     sweep_now: Arc<Notify>,
     finishing: Option<oneshot::Sender<()>>,
+    /// `Some` in the engine that runs while the store is out of reach, with the apps that it has
+    /// started. That engine stops nothing, and starts each app once at the most.
+    unstored_starts: Option<Arc<Mutex<BTreeSet<AppId>>>>,
 }
 
 impl Engine {
@@ -54,12 +63,19 @@ impl Engine {
             calls: FuturesUnordered::new(),
             sweep_now: Arc::default(),
             finishing: None,
+            unstored_starts: None,
         }
     }
 
     pub async fn run(self, inbox: mpsc::UnboundedReceiver<EngineEvent>) {
         let sweeper = Sweeper::new(&self);
         tokio::join!(biased; sweeper.run(), self.keep_deciding(inbox));
+    }
+
+    /// Runs on a replica whose decisions will be thrown away.
+    pub async fn run_unstored(mut self, inbox: mpsc::UnboundedReceiver<EngineEvent>) {
+        self.unstored_starts = Some(Arc::default());
+        self.keep_deciding(inbox).await;
     }
 
     async fn keep_deciding(mut self, mut inbox: mpsc::UnboundedReceiver<EngineEvent>) {
@@ -106,6 +122,11 @@ impl Engine {
             EngineEvent::StoreChanged(affected) => self.take_in_changes(affected),
             EngineEvent::LocalRequest(app) => _ = self.local(app),
             EngineEvent::Recheck(app) => self.local(app).inputs_mut().needs_recheck = true,
+            EngineEvent::Refused(app, visitor) => {
+                let wake =
+                    WakeRequest { cause: Cause::Request, visitor, source: WakeSource::Request };
+                self.local(app).inputs_mut().refused_request.get_or_insert(wake);
+            }
             EngineEvent::StopByHand { app, admin, reply } => {
                 let tracked = self.local(app);
                 let overtaken = "another stop was asked for meanwhile".to_owned();
@@ -117,8 +138,10 @@ impl Engine {
             EngineEvent::Details(app, details) => {
                 self.due(app).inputs_mut().details = Some(details)
             }
-            EngineEvent::Read { app, epoch, result } => {
-                self.urgent(app).note_reading(epoch, *result, now)
+            EngineEvent::Read { app, epoch, result, bypass_check } => {
+                let tracked = self.urgent(app);
+                tracked.note_reading(epoch, *result, now);
+                tracked.inputs_mut().bypass_check = bypass_check;
             }
             EngineEvent::Probed { app, epoch, answer } => {
                 self.urgent(app).note_probe_answer(epoch, answer)
@@ -222,19 +245,24 @@ impl Engine {
         }
         // Before its own node has joined, and after it has left, the snapshot lacks that node's
         // routes and traffic. The result of a command is all that may be noted then.
-        let has_joined = snapshot.nodes.contains_key(tx.node);
+        let has_joined = snapshot.nodes.contains_key(tx.node) || self.unstored_starts.is_some();
         if !has_joined && !has_command_result {
             self.agenda.readings.set(app, None);
             return None;
         }
         let mut situation = snapshot.situation(app, now, options);
-        let may_release = !situation.is_wanted && has_joined && snapshot.every_host_has_declared();
+        let is_stored = self.unstored_starts.is_none();
+        let may_release =
+            is_stored && !situation.is_wanted && has_joined && snapshot.every_host_has_declared();
         tracked.unwanted_since = may_release.then(|| tracked.unwanted_since.unwrap_or(now));
         // A route that is missing may come back, but one that is switched off is meant to be.
         let is_switched_off = snapshot.catalogue.switched_off.contains(app);
         let patience = if is_switched_off { Duration::ZERO } else { options.tuning.release_after };
         situation.release_at = tracked.unwanted_since.map(|since| since + patience);
-        situation.no_stop_before = self.replica.no_stop_before();
+        situation.no_stop_before =
+            if is_stored { self.replica.no_stop_before() } else { Some(Timestamp(i64::MAX)) };
+        situation.usage.own.last_at =
+            situation.usage.own.last_at.max(self.replica.clock_jumped_at());
         situation.is_sending = tracked.is_sending;
         situation.last_read_failed = tracked.read_failures > 0;
         let decision = decide(app, record, &situation, tracked.inputs());

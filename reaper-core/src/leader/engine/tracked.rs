@@ -60,6 +60,7 @@ impl TrackedApp {
     pub fn drop_readings(&mut self) {
         if let Some(inputs) = &mut self.inputs {
             inputs.probe_answer = None;
+            inputs.bypass_check = None;
             if inputs.reading.take().is_some() {
                 self.last_read = None;
             }
@@ -71,11 +72,17 @@ impl TrackedApp {
         if let Some(answer) = decision.stop_answer.clone() {
             self.answer_stop_by_hand(answer.map_err(StopRefusal::Forbidden));
         }
-        let stop_asked_by = self.inputs.take().and_then(|inputs| inputs.stop_asked_by);
+        let (stop_asked_by, refused_request) = self
+            .inputs
+            .take()
+            .map(|inputs| (inputs.stop_asked_by, inputs.refused_request))
+            .unwrap_or_default();
+        let refused_request = refused_request.filter(|_| decision.follow_up.keeps_refusal);
         let needs_recheck = decision.follow_up.needs_recheck;
-        if needs_recheck || stop_asked_by.is_some() {
-            self.inputs =
-                Some(Box::new(NewInputs { needs_recheck, stop_asked_by, ..NewInputs::default() }));
+        if needs_recheck || stop_asked_by.is_some() || refused_request.is_some() {
+            let kept =
+                NewInputs { needs_recheck, stop_asked_by, refused_request, ..NewInputs::default() };
+            self.inputs = Some(Box::new(kept));
         }
         self.drop_stale_inputs(decision.record().epoch);
     }
@@ -120,7 +127,7 @@ impl TrackedApp {
 
     /// Says whether to send a probe now, and counts it as sent.
     pub fn take_probe(&mut self, now: Timestamp) -> bool {
-        if now < self.next_probe_at() {
+        if (self.probed_at..self.next_probe_at()).contains(&now) {
             return false;
         }
         self.probed_at = now;

@@ -1,15 +1,17 @@
 //! An app as others are told of it: nodes get the view for its gate, and admins its description.
 
-use std::ops::Bound;
+use std::{collections::BTreeSet, ops::Bound};
 
 use super::snapshot::Snapshot;
 use crate::{
-    model::{App, AppId, AppRecord, Options, Phase, Status, Timestamp, millis},
+    model::{
+        App, AppId, AppRecord, Failure, Options, Phase, Status, Timestamp, WakeSource, millis,
+    },
     ports::{
         link::{GateView, Update, WakeFailure},
         store::Revision,
     },
-    rules::IdleRule,
+    rules::{IdleRule, retry_for_request_at},
 };
 
 impl Snapshot {
@@ -56,38 +58,58 @@ impl Snapshot {
             last_visitor: self.traffic.get(id).and_then(|access| access.value.visitor.clone()),
             keep_up_until: record.keep_up_until.filter(|&until| until > now),
             usual_boot_ms: record.past.usual_boot_ms,
+            retry_at: record
+                .failed_starts
+                .map(|failed| failed.next_try)
+                .filter(|_| status != Status::WaitingForUp),
             stays_up_because: idle_rule.as_ref().and_then(IdleRule::stays_up),
         }
     }
 
     /// The app with the apps that it needs folded in, since a node knows nothing of `needs`.
-    pub fn gate_view(&self, app: &AppId) -> GateView {
+    pub fn gate_view(&self, app: &AppId, options: &Options) -> GateView {
         let own = self.record(app);
         if !own.is_managed() {
-            return GateView::default();
+            return GateView { is_managed: self.knows(app), ..GateView::default() };
         }
-        // A needed app in error will not wake: waiting for it would only take its dependent down.
-        let needed = self.catalogue.with_needs(app).skip(1).map(|needed| self.record(needed));
-        let needed =
-            needed.filter(|record| record.is_managed() && record.status() != Status::Error);
-        let all: Vec<_> = std::iter::once(own).chain(needed).collect();
-        let asleep = || all.iter().filter(|record| record.holds_requests());
-        let shown = asleep().next().unwrap_or(&own);
-        let ready_delay_from = |record: &&AppRecord| match record.phase {
+        // Waiting for a needed app that cannot be started would only take its dependent down.
+        let is_sound = |record: &AppRecord| {
+            record.is_managed()
+                && record.status() != Status::Error
+                && record.failed_starts.is_none()
+        };
+        let with_needs = self
+            .catalogue
+            .with_needs(app)
+            .filter(|&each| each == app || is_sound(self.record(each)));
+        let all: Vec<_> = with_needs.map(|each| (each, self.record(each))).collect();
+        let is_left_alone =
+            |app, record: &AppRecord| record.is_left_alone(self.is_dry_run_for(app, options));
+        let asleep = all
+            .iter()
+            .filter(|(app, record)| record.holds_requests() && !is_left_alone(*app, record));
+        let asleep: Vec<_> = asleep.map(|(_, record)| *record).collect();
+        let shown = asleep.first().unwrap_or(&own);
+        let ready_delay_from = |(_, record): &(_, &AppRecord)| match record.phase {
             Phase::Up(running) => running.ready_delay_from,
             _ => None,
         };
+        let own_failure = own.holds_requests() && !is_left_alone(app, own);
         GateView {
             status: shown.status(),
-            asleep: shown.holds_requests(),
-            closing: all.iter().filter_map(|record| record.phase.closing_since()).max(),
-            awaited: asleep()
-                .all(|record| record.wake.is_some() || record.status() == Status::Error),
+            asleep: !asleep.is_empty(),
+            closing: all.iter().filter_map(|(_, record)| record.phase.closing_since()).max(),
+            is_managed: true,
+            is_left_alone: is_left_alone(app, own),
+            known_wake: asleep.iter().map(|record| known_wake(record)).min().flatten(),
             failure: match own.phase {
-                Phase::Failed { timed_out: true } => Some(WakeFailure::TimedOut),
-                Phase::Failed { .. } => Some(WakeFailure::Other),
+                Phase::Failed(Failure::Start { timed_out: true }) if own_failure => {
+                    Some(WakeFailure::TimedOut)
+                }
+                Phase::Failed(_) if own_failure => Some(WakeFailure::Other),
                 _ => None,
             },
+            retry_at: retry_for_request_at(own),
             name: own.cloud.name.clone(),
             since: shown.since,
             deployed_at: all.iter().filter_map(ready_delay_from).max(),
@@ -95,22 +117,36 @@ impl Snapshot {
         }
     }
 
+    /// The apps whose records have changed, and the apps that need those.
+    pub fn apps_changed_since(&self, since: Revision) -> BTreeSet<&AppId> {
+        let newer = self.by_revision.range((Bound::Excluded(since), Bound::Unbounded));
+        newer
+            .flat_map(|(_, apps)| apps)
+            .flat_map(|app| self.catalogue.with_dependents(app))
+            .collect()
+    }
+
     /// What a node that has seen `since` needs to be told.
-    pub fn update(&self, since: Revision, now: Timestamp) -> Update {
+    pub fn update(&self, since: Revision, now: Timestamp, options: &Options) -> Update {
         let is_current = (self.catalogue_revision..=self.revision).contains(&since);
         let is_whole = since == Revision::NONE || !is_current;
-        let apps = if is_whole {
-            self.known_apps()
-        } else {
-            let newer = self.by_revision.range((Bound::Excluded(since), Bound::Unbounded));
-            let changed = newer.flat_map(|(_, apps)| apps);
-            changed.flat_map(|app| self.catalogue.with_dependents(app)).collect()
-        };
+        let apps = if is_whole { self.known_apps() } else { self.apps_changed_since(since) };
+        let apps_behind =
+            self.catalogue.apps_behind.iter().filter(|(_, app)| is_whole && self.knows(app));
         Update {
             revision: self.revision,
             now,
             overrides: is_whole.then(|| self.overrides.clone()),
-            apps: apps.into_iter().map(|app| (app.clone(), self.gate_view(app))).collect(),
+            apps_behind: apps_behind.map(|(route, app)| (route.clone(), app.clone())).collect(),
+            apps: apps.into_iter().map(|app| (app.clone(), self.gate_view(app, options))).collect(),
         }
+    }
+}
+
+fn known_wake(record: &AppRecord) -> Option<WakeSource> {
+    match record.phase {
+        // No request can help, so nodes need report none.
+        Phase::Failed(Failure::NeverDeployed | Failure::Barred { .. }) => Some(WakeSource::Admin),
+        _ => record.wake.as_ref().map(|wake| wake.source),
     }
 }

@@ -8,8 +8,8 @@ use serde_json::Value;
 use super::unreadable::Flaw;
 use crate::{
     model::{
-        AppId, AppRecord, Declaration, Edit, HistoryEntry, KillSwitch, NodeId, Route, RouteId,
-        Settings, Timestamp, Visitor, format::UnknownKeys,
+        AppAlert, AppId, AppRecord, Declaration, Edit, HistoryEntry, KillSwitch, NodeId, Route,
+        RouteId, Settings, Timestamp, Visitor, format::UnknownKeys,
     },
     ports::{
         link::NodeState,
@@ -23,6 +23,7 @@ pub(crate) enum Key<'a> {
     App(&'a AppId),
     Traffic(&'a AppId),
     Ledger(&'a AppId),
+    Alerts(&'a AppId),
     History(&'a AppId, u64),
     Node(&'a NodeId),
     Declared(&'a NodeId),
@@ -56,6 +57,7 @@ impl fmt::Display for Key<'_> {
         match self {
             Self::App(app) => write!(f, "app/{app}"),
             Self::Traffic(app) => write!(f, "traffic/{app}"),
+            Self::Alerts(app) => write!(f, "alerts/{app}"),
             Self::Ledger(app) => write!(f, "ledger/{app}"),
             Self::History(app, number) => write!(f, "{}{number:012}", history_prefix(app)),
             Self::Node(node) => write!(f, "node/{node}"),
@@ -99,6 +101,17 @@ pub(crate) struct HistoryRow {
     pub by: NodeId,
 }
 
+/// An alert is stored with its cause and deleted once it is raised, so that a crash loses none.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct QueuedAlert {
+    #[serde(flatten)]
+    pub alert: AppAlert,
+    pub routes: Vec<RouteId>,
+    /// The leader that is to raise it, as long as it lives.
+    pub by: NodeId,
+    pub at: Timestamp,
+}
+
 /// A stored value, with the commit that wrote it.
 #[derive(Clone, Debug)]
 pub(crate) struct Versioned<T> {
@@ -112,6 +125,7 @@ pub(super) enum Contents {
     App(AppId, Option<Box<AppRecord>>),
     Traffic(AppId, Option<LastAccess>),
     Ledger(AppId, Option<Ledger>),
+    Alerts(AppId, Option<Vec<QueuedAlert>>),
     History(Option<Box<HistoryRow>>),
     Node(NodeId, Option<NodeState>),
     Declared(NodeId, Option<Declaration>),
@@ -149,6 +163,7 @@ impl Decoder<'_> {
             "app" => Contents::App(id.parse().ok()?, self.json()),
             "traffic" => Contents::Traffic(id.parse().ok()?, self.json()),
             "ledger" => Contents::Ledger(id.parse().ok()?, self.json()),
+            "alerts" => Contents::Alerts(id.parse().ok()?, self.json()),
             "history" => Contents::History(serde_json::from_str(self.text?).ok()),
             "node" => Contents::Node(id.parse().ok()?, self.json()),
             "declared" => Contents::Declared(id.parse().ok()?, self.declaration()),

@@ -5,6 +5,7 @@ mod keys;
 mod queries;
 mod route_changes;
 mod snapshot;
+mod store_clock;
 mod transaction;
 mod unreadable;
 
@@ -18,18 +19,21 @@ use std::{
 
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 
-use self::keys::{decode, history_prefix, is_history};
 pub(crate) use self::{
-    keys::{CloudHealth, HistoryRow, Key, Lease},
+    keys::{CloudHealth, HistoryRow, Key, Lease, QueuedAlert},
     snapshot::{AffectedApps, Snapshot, SnapshotChange},
     transaction::Transaction,
+};
+use self::{
+    keys::{decode, history_prefix, is_history},
+    store_clock::{SharedClock, StoreClock},
 };
 use super::outage::Outage;
 use crate::{
     model::{Alert, AppId, NodeId, Options, Timestamp, Transition},
     ports::{
         Clock,
-        store::{Batch, Changes, Record, Revision, Store, StoreError},
+        store::{Batch, Changes, MemoryStore, Record, Revision, Store, StoreError},
     },
     sync::Signal,
 };
@@ -40,6 +44,7 @@ const POLL_INTERVAL: Duration = Duration::from_secs(1);
 /// A store that was not read for this long may have been restored from a backup, and been
 /// written to until that no longer shows.
 const LONGEST_GAP: Duration = Duration::from_secs(3);
+const SHORTEST_OUTAGE: Duration = Duration::from_secs(1);
 const MAX_CONFLICTS: usize = 50;
 
 /// Is called with each change, and the time.
@@ -58,8 +63,7 @@ pub(crate) struct Replica {
     verified_at: tokio::sync::Mutex<Option<Timestamp>>,
     /// The latest revision that this leader has committed.
     committed: AtomicI64,
-    /// The store's clock less this machine's, in milliseconds.
-    skew: AtomicI64,
+    store_clock: Mutex<StoreClock>,
     health: Mutex<StoreHealth>,
     /// When the store was last found to have lost what nodes had reported.
     restored_at: Mutex<Option<Timestamp>>,
@@ -90,10 +94,33 @@ impl Replica {
             revision: Signal::default(),
             verified_at: tokio::sync::Mutex::default(),
             committed: AtomicI64::new(0),
-            skew: AtomicI64::new(0),
+            store_clock: Mutex::default(),
             health: Mutex::default(),
             restored_at: Mutex::default(),
         }
+    }
+
+    /// A replica of a store in memory that begins as a copy of what this one knows.
+    pub async fn scratch_copy(&self, on_change: ChangeListener) -> Result<Self, StoreError> {
+        let clock =
+            SharedClock { clock: self.clock.clone(), offset: self.now().0 - self.clock.steady().0 };
+        let store = Arc::new(MemoryStore::with_clock(clock));
+        let batch = {
+            let snapshot = self.snapshot();
+            let mut tx = Transaction::new(&snapshot, self.now(), &self.options, &self.node);
+            tx.copy_snapshot();
+            tx.into_batch()
+        };
+        store.commit(&batch).await?;
+        let copy = Self::new(
+            self.node.clone(),
+            self.options.clone(),
+            self.clock.clone(),
+            store,
+            on_change,
+        );
+        copy.sync().await?;
+        Ok(copy)
     }
 
     /// This leader's name.
@@ -111,7 +138,12 @@ impl Replica {
 
     /// The time on the store's clock, which is the one that all leaders keep.
     pub fn now(&self) -> Timestamp {
-        Timestamp(self.clock.now().0.saturating_add(self.skew.load(Relaxed)))
+        self.store_clock.lock().time_at(self.clock.steady())
+    }
+
+    /// When that clock last jumped. Idle time counts from then at the earliest.
+    pub fn clock_jumped_at(&self) -> Option<Timestamp> {
+        self.store_clock.lock().jumped_at
     }
 
     pub fn snapshot(&self) -> RwLockReadGuard<'_, Snapshot> {
@@ -142,12 +174,25 @@ impl Replica {
         let health = self.health.lock();
         let now = self.now();
         let lost_until = health.reads.lasted_until(now).max(health.writes.lasted_until(now));
-        Some(lost_until.max(*self.restored_at.lock())? + self.options.tuning.node_timeout)
+        Some(
+            lost_until.max(*self.restored_at.lock()).max(self.clock_jumped_at())?
+                + self.options.tuning.node_timeout,
+        )
     }
 
     pub fn take_alert(&self) -> Option<Alert> {
         let health = &mut *self.health.lock();
-        health.reads.take_alert().or(health.writes.take_alert()).map(Alert::StoreUnreachable)
+        // Writes fail too when reads do, and one alert tells of both.
+        let is_about_reads = health.reads.is_alerted()
+            || (health.reads.error().is_some() && !health.writes.is_alerted());
+        let outage = if is_about_reads { &mut health.reads } else { &mut health.writes };
+        outage.take_alert(Alert::StoreUnreachable)
+    }
+
+    /// Whether the store has failed for more than a moment.
+    pub fn is_out_of_reach(&self) -> bool {
+        let health = self.health.lock();
+        health.reads.has_lasted(SHORTEST_OUTAGE) || health.writes.has_lasted(SHORTEST_OUTAGE)
     }
 
     pub async fn follow_store(&self) {
@@ -175,18 +220,19 @@ impl Replica {
     }
 
     async fn read_store(&self, verified_at: &mut Option<Timestamp>) -> Result<(), StoreError> {
+        let began = self.now();
         let result = self.apply_changes(*verified_at).await;
         let error = result.as_ref().err().map(ToString::to_string);
-        self.health.lock().reads.note("reads of the store", error, self.now());
+        self.health.lock().reads.note("reads of the store", error, began, self.now());
         result?;
-        *verified_at = Some(self.clock.now());
+        *verified_at = Some(self.clock.steady());
         Ok(())
     }
 
     async fn apply_changes(&self, verified_at: Option<Timestamp>) -> Result<(), StoreError> {
         let since = self.revision().unwrap_or(Revision::NONE);
         let mut changes = self.read_changes(since).await?;
-        let has_gap = verified_at.is_none_or(|at| at + LONGEST_GAP < self.clock.now());
+        let has_gap = verified_at.is_none_or(|at| at + LONGEST_GAP < self.clock.steady());
         let must_reload = since > Revision::NONE && (has_gap || changes.revision < since);
         if must_reload {
             tracing::debug!("reading the whole store again, in case it was restored from a backup");
@@ -212,13 +258,13 @@ impl Replica {
     }
 
     async fn read_changes(&self, since: Revision) -> Result<Changes, StoreError> {
-        let asked_at = self.clock.now();
-        let changes = self.in_time(self.store.changes(since)).await?;
-        // The store read its clock between the question and the answer. Moving the estimate no
-        // further than that requires keeps a slow answer from shifting it.
-        let most = changes.now.0 - asked_at.0;
-        let least = changes.now.0 - self.clock.now().0;
-        self.skew.store(self.skew.load(Relaxed).min(most).max(least), Relaxed);
+        let asked_at = self.clock.steady();
+        let mut changes = self.in_time(self.store.changes(since)).await?;
+        let call = asked_at..self.clock.steady();
+        let snapshot = self.snapshot();
+        let ahead =
+            self.store_clock.lock().follow(changes.now, call, || snapshot.has_running_waits());
+        changes.records.iter_mut().for_each(|record| record.written_at.0 -= ahead);
         Ok(changes)
     }
 
@@ -251,11 +297,13 @@ impl Replica {
     }
 
     async fn commit(&self, batch: Batch) -> Result<Revision, StoreError> {
+        let began = self.now();
         let result = self.in_time(self.store.commit(&batch)).await;
         let error = result.as_ref().err().filter(|&error| *error != StoreError::Conflict);
         self.health.lock().writes.note(
             "writes to the store",
             error.map(ToString::to_string),
+            began,
             self.now(),
         );
         result.inspect(|revision| _ = self.committed.fetch_max(revision.0, Relaxed))

@@ -8,18 +8,18 @@ use std::{
 use super::{keys::Key, snapshot::Snapshot};
 use crate::{
     model::{
-        AppId, AppRecord, Currency, NodeId, Options, Route, RouteId, Status, StaysUp, Timestamp,
+        AppId, AppRecord, Currency, NodeId, Options, Phase, Route, RouteId, Status, StaysUp,
+        Timestamp,
     },
     ports::{
         cloud::AppRef,
         link::{Load, Report},
     },
-    routing::Policy,
+    routing::ServedRoute,
     rules::{Activity, Situation, Usage},
 };
 
 static NO_RECORD: LazyLock<AppRecord> = LazyLock::new(AppRecord::default);
-static NO_POLICY: LazyLock<Policy> = LazyLock::new(Policy::unmanaged);
 
 impl Snapshot {
     pub fn record(&self, app: &AppId) -> &AppRecord {
@@ -39,7 +39,7 @@ impl Snapshot {
 
     /// The app, with its owner as far as that is known.
     pub fn locate(&self, app: &AppId) -> AppRef {
-        let hint = || self.catalogue.policies.get(app)?.owner_hint();
+        let hint = || self.catalogue.policy(app).owner_hint();
         AppRef { id: app.clone(), owner: self.record(app).cloud.owner.clone().or_else(hint) }
     }
 
@@ -76,7 +76,13 @@ impl Snapshot {
     /// The apps that a node with these routes of its own lets requests through to.
     pub fn apps_served_with(&self, declared: &[Arc<Route>]) -> Vec<AppId> {
         let routes = self.overrides.apply(declared);
-        routes.iter().filter_map(|(route, _)| Some(route.managed_app()?.0)).collect()
+        let app_behind = |ServedRoute { route, .. }: &ServedRoute| {
+            let managed = route.managed_app().map(|(app, _)| app);
+            managed.or_else(|| {
+                self.catalogue.apps_behind.get(&route.id).filter(|app| self.knows(app)).cloned()
+            })
+        };
+        routes.iter().filter_map(app_behind).collect()
     }
 
     pub fn last_access(&self, app: &AppId) -> Option<Timestamp> {
@@ -109,6 +115,20 @@ impl Snapshot {
         options.dry_run || self.nodes.values().any(|node| node.value.dry_run)
     }
 
+    pub fn is_dry_run_for(&self, app: &AppId, options: &Options) -> bool {
+        self.is_dry_run(options) || self.catalogue.policy(app).is_dry_run
+    }
+
+    /// Whether some app is in the middle of a start or a stop.
+    pub(super) fn has_running_waits(&self) -> bool {
+        self.apps.values().map(|stored| &stored.value).filter(|record| record.is_managed()).any(
+            |record| {
+                matches!(record.phase, Phase::Starting(_) | Phase::Stopping)
+                    || record.phase.closing_since().is_some()
+            },
+        )
+    }
+
     /// What the app's sleeps have saved in all, the running one included.
     pub fn saved(&self, app: &AppId, now: Timestamp, currency: &Currency) -> f64 {
         let ended = self.ledgers.get(app).map(|ledger| ledger.total(currency));
@@ -128,10 +148,11 @@ impl Snapshot {
         Situation {
             now,
             options,
-            policy: policy.unwrap_or(&NO_POLICY),
+            policy: self.catalogue.policy(app),
             is_wanted: policy.is_some(),
             release_at: None,
             usage: self.usage(app, policy.map_or(&[], |policy| &policy.dependents)),
+            is_dry_run: self.is_dry_run_for(app, options),
             stops_forbidden: self.stops_forbidden(app, options),
             no_stop_before: None,
             nodes_answered: self.nodes.values().all(|node| node.value.seen >= changed_at),
@@ -141,7 +162,7 @@ impl Snapshot {
     }
 
     fn stops_forbidden(&self, app: &AppId, options: &Options) -> Option<StaysUp> {
-        if self.is_dry_run(options) {
+        if self.is_dry_run_for(app, options) {
             Some(StaysUp::DryRun)
         } else if self.kill_switch_is_on() {
             Some(StaysUp::KillSwitch)
@@ -162,7 +183,8 @@ impl Snapshot {
             // A dependent that boots, or has only just come up, is about to be used.
             let all = &mut usage.dependents;
             all.last_at = all.last_at.max(last_at).max(record.past.last_up_at);
-            all.is_ongoing |= is_ongoing || record.status() == Status::WaitingForUp;
+            all.is_ongoing |=
+                is_ongoing || record.status() == Status::WaitingForUp && record.is_managed();
             usage.dependents_kept_up_until =
                 usage.dependents_kept_up_until.max(record.keep_up_until);
         }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{keys::Key, transaction::Transaction};
-use crate::model::{AppId, Edit, Overrides, Route, RouteId};
+use crate::model::{AppId, Edit, ExchangedRoute, Overrides, Route, RouteId};
 
 /// Each of these gives the apps that the change releases.
 impl Transaction<'_> {
@@ -14,7 +14,7 @@ impl Transaction<'_> {
             self.delete(Key::Edit(id));
         }
         if let Some(route) = route {
-            self.put(Key::Stored(id), &route);
+            self.put(Key::Stored(id), &ExchangedRoute::Readable(route.clone()));
             overrides.stored.insert(id.clone(), route);
         } else {
             self.delete(Key::Stored(id));

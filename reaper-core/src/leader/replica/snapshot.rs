@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{
-    keys::{Contents, DecodedRecord, HistoryRow, Key, LastAccess, Lease, Versioned},
+    keys::{Contents, DecodedRecord, HistoryRow, Key, LastAccess, Lease, QueuedAlert, Versioned},
     unreadable::Flaw,
 };
 use crate::{
@@ -22,6 +22,7 @@ pub(crate) struct Snapshot {
     pub apps: BTreeMap<AppId, Versioned<Box<AppRecord>>>,
     pub traffic: BTreeMap<AppId, Versioned<LastAccess>>,
     pub ledgers: BTreeMap<AppId, Ledger>,
+    pub alerts: BTreeMap<AppId, Versioned<Vec<QueuedAlert>>>,
     pub nodes: BTreeMap<NodeId, Versioned<NodeState>>,
     pub declared: BTreeMap<NodeId, Versioned<Declaration>>,
     pub overrides: Arc<Overrides>,
@@ -130,6 +131,7 @@ impl Snapshot {
                 replace(&mut self.traffic, app, versioned!(access));
             }
             Contents::Ledger(app, ledger) => _ = replace(&mut self.ledgers, app, ledger),
+            Contents::Alerts(app, alerts) => _ = replace(&mut self.alerts, app, versioned!(alerts)),
             Contents::History(row) => effects.history.extend(row.map(|row| *row)),
             Contents::Node(node, state) => {
                 if let Some(before) = replace(&mut self.nodes, node, versioned!(state)) {
@@ -195,6 +197,7 @@ impl Snapshot {
         let readable = match key {
             Key::App(app) => of(self.apps.get(app)),
             Key::Traffic(app) => of(self.traffic.get(app)),
+            Key::Alerts(app) => of(self.alerts.get(app)),
             Key::Node(node) => of(self.nodes.get(node)),
             Key::KillSwitch => of(self.kill_switch.as_ref()),
             Key::Lease => of(self.lease.as_ref()),

@@ -1,15 +1,15 @@
 //! Building a batch on top of the snapshot.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
 use super::{
-    keys::{HistoryRow, Key, LastAccess},
+    keys::{HistoryRow, Key, LastAccess, QueuedAlert},
     snapshot::Snapshot,
 };
 use crate::{
-    model::{Action, AppId, Audience, NodeId, Options, Timestamp, Visitor},
+    model::{Action, AppId, Audience, FinishedSleep, NodeId, Options, Timestamp, Visitor},
     ports::store::{Batch, Revision, Shelf, Write},
     rules::Decision,
 };
@@ -116,6 +116,7 @@ impl<'a> Transaction<'a> {
         self.expect(Key::App(app));
         self.put(Key::App(app), decision.record());
         self.keep_history(decision);
+        self.queue_alerts(decision);
         if decision.command == Some(Action::Stop) {
             // A stop holds only if nothing that could forbid it has changed.
             self.expect(Key::KillSwitch);
@@ -129,6 +130,40 @@ impl<'a> Transaction<'a> {
             self.expect(Key::Roster);
             self.delete(Key::Traffic(app));
         }
+    }
+
+    fn queue_alerts(&mut self, decision: &Decision) {
+        if decision.alerts.is_empty() {
+            return;
+        }
+        let app = &decision.app;
+        let catalogue = &self.snapshot.catalogue;
+        let routes = catalogue.governing(app).chain(catalogue.policy(app).all_routes());
+        let routes: BTreeSet<_> = routes.map(|route| route.id.clone()).collect();
+        let mut queue =
+            self.snapshot.alerts.get(app).map(|queue| queue.value.clone()).unwrap_or_default();
+        queue.extend(decision.alerts.iter().map(|alert| QueuedAlert {
+            alert: alert.clone(),
+            routes: routes.iter().cloned().collect(),
+            by: self.node.clone(),
+            at: self.now,
+        }));
+        self.expect(Key::Alerts(app));
+        self.put(Key::Alerts(app), &queue);
+    }
+
+    /// Writes what is needed to wake apps, for a store that begins empty.
+    pub(super) fn copy_snapshot(&mut self) {
+        let snapshot = self.snapshot;
+        snapshot.apps.iter().for_each(|(app, record)| self.put(Key::App(app), &record.value));
+        snapshot.nodes.iter().for_each(|(node, state)| self.put(Key::Node(node), &state.value));
+        snapshot
+            .declared
+            .iter()
+            .for_each(|(node, routes)| self.put(Key::Declared(node), &routes.value));
+        snapshot.overrides.edits.iter().for_each(|(route, edit)| self.put(Key::Edit(route), edit));
+        snapshot.overrides.stored.iter().for_each(|(id, route)| self.put(Key::Stored(id), route));
+        self.put(Key::Roster, &());
     }
 
     /// Adds the new transitions, and deletes as many of the oldest.
@@ -151,26 +186,30 @@ impl<'a> Transaction<'a> {
         }
     }
 
-    /// The ledger also remembers whose the app is, for when it has no route any more.
     fn keep_ledger(&mut self, decision: &Decision) {
-        let snapshot = self.snapshot;
-        let app = &decision.app;
-        let before = snapshot.ledgers.get(app);
-        let routes = || snapshot.catalogue.governing(app);
-        let known = before
-            .into_iter()
-            .flat_map(|ledger| &ledger.audience)
-            .map(|known| (&known.tenant, &known.teams));
-        let changed_hands = routes().next().is_some()
-            && !known.eq(routes().map(|route| (&route.tenant, &route.teams)));
-        if !changed_hands && decision.finished_sleep.is_none() {
-            return;
+        if decision.finished_sleep.is_some() || self.has_changed_hands(&decision.app) {
+            self.update_ledger(&decision.app, decision.finished_sleep.as_ref());
         }
-        let mut ledger = before.cloned().unwrap_or_default();
-        if changed_hands {
-            ledger.audience = routes().map(|route| Audience::of(route)).collect();
+    }
+
+    /// The ledger remembers whose the app is, for when it has no route any more.
+    pub fn has_changed_hands(&self, app: &AppId) -> bool {
+        let remembered =
+            self.snapshot.ledgers.get(app).into_iter().flat_map(|ledger| &ledger.audience);
+        let mut routes = self.snapshot.catalogue.governing(app).peekable();
+        routes.peek().is_some()
+            && !remembered
+                .map(|known| (&known.tenant, &known.teams))
+                .eq(routes.map(|route| (&route.tenant, &route.teams)))
+    }
+
+    pub fn update_ledger(&mut self, app: &AppId, sleep: Option<&FinishedSleep>) {
+        let mut ledger = self.snapshot.ledgers.get(app).cloned().unwrap_or_default();
+        if self.has_changed_hands(app) {
+            ledger.audience =
+                self.snapshot.catalogue.governing(app).map(|route| Audience::of(route)).collect();
         }
-        if let Some(sleep) = &decision.finished_sleep {
+        if let Some(sleep) = sleep {
             ledger.add(sleep, self.options.timezone);
         }
         self.expect(Key::App(app));

@@ -63,7 +63,7 @@ impl Snapshot {
             // A record about one app also holds the traffic that keeps its needs up.
             let mut users = self.catalogue.with_dependents(app);
             match key.split_once('/').unwrap_or((key, "")) {
-                ("lease", _) => false,
+                ("lease" | "alerts", _) => false,
                 ("app" | "traffic" | "ledger", id) => users.any(|user| user.as_str() == id),
                 ("edit", id) => {
                     let mut routes = self.catalogue.governing(app);

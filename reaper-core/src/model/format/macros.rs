@@ -32,6 +32,9 @@ macro_rules! table {
         }
 
         impl $name {
+            #[allow(dead_code, reason = "only some tables need it")]
+            pub(crate) const FIELD_NAMES: &[&str] = &[$(stringify!($field)),+];
+
             /// Overwrites each field that `table` has.
             fn read_fields(
                 &mut self,

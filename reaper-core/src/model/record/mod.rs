@@ -1,12 +1,16 @@
 //! All that the reaper remembers of an app. Only the rules change it.
 
+mod bypass;
 mod phase;
 mod stored;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::phase::{Backoff, Boot, Closing, Phase, Running, StartStep, Startup};
 use self::stored::StoredRecord;
+pub(crate) use self::{
+    bypass::{BypassCheck, BypassEvidence, BypassFinding},
+    phase::{Backoff, Boot, Closing, Failure, Phase, Running, StartStep, Startup, Trouble},
+};
 use super::{
     cause::Cause,
     deployment::{Action, Progress},
@@ -33,8 +37,12 @@ pub(crate) struct AppRecord {
     pub pending: Option<PendingCommand>,
     /// The reaper asked for a stop, and has not seen the app come up since.
     pub stopped_by_reaper: bool,
-    /// Who waits for the app. Entering `Up` or `Failed` ends the wait.
+    /// Who waits for the app. The end of a boot, good or bad, ends the wait.
     pub wake: Option<WakeRequest>,
+    /// The starts that have failed since the app was last up.
+    pub failed_starts: Option<Backoff>,
+    pub trouble: Option<Trouble>,
+    pub bypass: BypassCheck,
     /// An admin has forbidden a stop until then.
     pub keep_up_until: Option<Timestamp>,
     /// The sleep that is being counted. It runs from the end of the reaper's stop to any start.
@@ -70,13 +78,23 @@ impl AppRecord {
         self.pending.as_ref().filter(|command| command.action == action)
     }
 
+    /// Whether dry-run makes the reaper leave the app stopped, and let its requests through.
+    pub fn is_left_alone(&self, is_dry_run: bool) -> bool {
+        let is_ordered = self.wake.as_ref().is_some_and(|wake| wake.source == WakeSource::Admin);
+        is_dry_run && !self.stopped_by_reaper && !is_ordered
+    }
+
     /// Whether requests must be kept from the app.
     pub fn holds_requests(&self) -> bool {
         let may_be_stopping = self.pending(Action::Stop).is_some();
         match self.phase {
             Phase::Stopping | Phase::Down | Phase::Starting(_) => true,
-            Phase::Unknown { presumed_asleep } => presumed_asleep || may_be_stopping,
-            Phase::Up(_) | Phase::Failed { .. } => may_be_stopping,
+            Phase::Unknown { presumed_asleep }
+            | Phase::Failed(Failure::Barred { presumed_asleep }) => {
+                presumed_asleep || may_be_stopping
+            }
+            Phase::Failed(Failure::Start { .. } | Failure::NeverDeployed) => true,
+            Phase::Up(_) | Phase::Failed(_) => may_be_stopping,
             Phase::Missing => false,
         }
     }
@@ -91,10 +109,9 @@ pub(crate) enum Management {
     Managed {
         since: Timestamp,
     },
-    /// It has lost its last route. It is started if it sleeps, and then forgotten.
+    /// It has lost its last route. It is started if the reaper had stopped it, and then forgotten.
     Releasing {
         since: Timestamp,
-        has_tried_start: bool,
     },
 }
 
@@ -127,6 +144,10 @@ pub(crate) struct CloudView {
     pub last_start: Option<LastStart>,
     /// A deployment of any kind was under way.
     pub is_deploying: bool,
+    /// Since when readings have not found the app. For a while that may be a glitch.
+    pub missing_since: Option<Timestamp>,
+    /// Since when the list of deployments has lacked `newest_serial`. For a while that may be lag.
+    pub list_behind_since: Option<Timestamp>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -150,6 +171,9 @@ pub(crate) struct PendingCommand {
     pub answered_at: Option<Timestamp>,
     /// The cloud said yes. Otherwise the call has not returned, or its answer was unclear.
     pub accepted: bool,
+    /// The cloud said that it was too busy to take the call.
+    #[serde(default)]
+    pub was_shed: bool,
     /// What the cloud called it, if it said.
     pub deployment: Option<DeploymentId>,
 }
@@ -165,6 +189,19 @@ impl PendingCommand {
 pub(crate) struct WakeRequest {
     pub cause: Cause,
     pub visitor: Option<Visitor>,
+    #[serde(default)]
+    pub source: WakeSource,
+}
+
+/// Who asks for a wake, from the weakest claim to the strongest.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum WakeSource {
+    /// A waiting page that is still open, perhaps with nobody in front of it.
+    Poll,
+    #[default]
+    Request,
+    /// An admin named this very app. That skips the pause after a failed start, and dry-run.
+    Admin,
 }
 
 /// What earlier phases have left behind.
@@ -187,8 +224,15 @@ pub(crate) struct HistoryEntry {
     pub transition: Transition,
     /// How long the state before it lasted.
     pub lasted_ms: u64,
-    /// Someone should be told.
-    pub alert: bool,
+
     /// The sleep that has ended since the entry before.
     pub sleep: Option<FinishedSleep>,
+}
+
+/// The beginning or the end of a trouble, for people to be told of.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct AppAlert {
+    pub is_about_bypass: bool,
+    pub is_recovery: bool,
+    pub cause: String,
 }

@@ -6,23 +6,64 @@ use crate::model::{Status, Timestamp};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Phase {
-    /// The cloud has not said yet whether the app runs.
+    /// The cloud has not said yet whether the app runs. A command from before may be pending.
     Unknown {
-        /// It slept when it was reset, so requests still wait.
+        /// It slept when it was reset, so requests still wait. Otherwise they go through.
         presumed_asleep: bool,
     },
-    /// The cloud does not show the app. Requests go through.
+    /// The cloud does not show the app. Requests go through, and no sleep is counted.
     Missing,
+    /// Requests go through, except during a closing. No stop is pending; a start may be, if the
+    /// app answered before the cloud listed it.
     Up(Running),
-    /// A stop is pending.
+    /// A stop is pending. Requests wait.
     Stopping,
+    /// Nothing is pending. Requests wait, and one that does starts the app as soon as it may.
     Down,
+    /// Requests wait. A start may be pending until it is listed.
     Starting(Startup),
-    /// The reaper neither stops nor starts the app.
-    Failed {
-        /// The cause was the fail timeout.
-        timed_out: bool,
+    /// Someone has been alerted. A command that timed out may still be pending.
+    Failed(Failure),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Failure {
+    /// The app does not run, so requests are refused. It is started again while it is needed.
+    Start { timed_out: bool },
+    /// There is nothing to start. Requests are refused until someone deploys the app.
+    NeverDeployed,
+    /// The app answers, but its ready path does not say yes. Requests go through.
+    NotReady,
+    /// A stop failed or is overdue. Requests go through unless it is still pending.
+    Stop,
+    /// The cloud forbids starts and stops, for as long as it says so.
+    Barred {
+        /// The app does not run, as far as is known, so requests are refused.
+        presumed_asleep: bool,
     },
+}
+
+impl Failure {
+    pub fn trouble(self) -> Trouble {
+        match self {
+            Self::Start { .. } | Self::NeverDeployed | Self::NotReady => Trouble::CannotStart,
+            Self::Stop => Trouble::CannotStop,
+            Self::Barred { .. } => Trouble::Barred,
+        }
+    }
+}
+
+/// What an alert has been raised about. It outlasts the retries, so there is one alert for all.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Trouble {
+    /// Until the app is up.
+    CannotStart,
+    /// Until it is down.
+    CannotStop,
+    /// Until it is either.
+    Barred,
+    /// Likewise.
+    Missing,
 }
 
 impl Default for Phase {
@@ -39,7 +80,7 @@ impl Phase {
             Self::Stopping => Status::WaitingForShutdown,
             Self::Down => Status::Down,
             Self::Starting(_) => Status::WaitingForUp,
-            Self::Failed { .. } => Status::Error,
+            Self::Failed(_) => Status::Error,
         }
     }
 
@@ -86,6 +127,8 @@ pub(crate) struct Startup {
     pub step: StartStep,
     /// When the first start of this phase was decided. The fail timeout counts from then.
     pub first_command_at: Option<Timestamp>,
+    /// A start that the API shed was sent again early. That is done only once.
+    pub has_resent: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -111,6 +154,9 @@ pub(crate) struct Boot {
     pub by_reaper: bool,
     /// When the cloud was seen to say that it has succeeded. The app may not answer yet.
     pub deployed_at: Option<Timestamp>,
+    /// The app has answered a probe, though not with the 2xx that its ready path needs.
+    #[serde(default)]
+    pub answers: bool,
 }
 
 /// Failures in a row, and when the next try is allowed.

@@ -4,7 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     AppRecord, CloudView, LastStart, Management, Past, PendingCommand, WakeRequest,
-    phase::{Backoff, Boot, Closing, Phase, Running, StartStep, Startup},
+    bypass::BypassCheck,
+    phase::{Backoff, Boot, Closing, Failure, Phase, Running, StartStep, Startup, Trouble},
 };
 use crate::model::{AppCost, Cause, FinishedSleep, OwnerId, Sleep, Status, Timestamp, Visitor};
 
@@ -33,7 +34,6 @@ pub(super) struct StoredRecord {
     presumed_asleep: bool,
     boot: Option<Boot>,
     retry: Option<Backoff>,
-    timed_out: bool,
     owes_start: bool,
     wake: Option<WakeRequest>,
     woken_by: Option<Visitor>,
@@ -45,12 +45,30 @@ pub(super) struct StoredRecord {
     cost: Option<AppCost>,
     sleep: Option<Sleep>,
     untold_sleep: Option<FinishedSleep>,
+    #[serde(skip_serializing_if = "is_default")]
+    failure: Option<Failure>,
+    #[serde(skip_serializing_if = "is_default")]
+    failed_starts: Option<Backoff>,
+    #[serde(skip_serializing_if = "is_default")]
+    trouble: Option<Trouble>,
+    #[serde(skip_serializing_if = "is_default")]
+    has_resent: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    bypass: BypassCheck,
+    #[serde(skip_serializing_if = "is_default")]
+    missing_since: Option<Timestamp>,
+    #[serde(skip_serializing_if = "is_default")]
+    list_behind_since: Option<Timestamp>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
 enum StoredRelease {
+    #[serde(alias = "Tried")]
     Due,
-    Tried,
 }
 
 impl StoredRecord {
@@ -71,9 +89,14 @@ impl StoredRecord {
             Status::WaitingForUp => {
                 let not_listed = StartStep::NotListed { refusals: self.retry };
                 let step = self.boot.map_or(not_listed, StartStep::Booting);
-                Phase::Starting(Startup { step, first_command_at: self.tried_at })
+                Phase::Starting(Startup {
+                    step,
+                    first_command_at: self.tried_at,
+                    has_resent: self.has_resent,
+                })
             }
-            Status::Error => Phase::Failed { timed_out: self.timed_out },
+            // Version 0.1 did not say which failure. This one has the app read again.
+            Status::Error => Phase::Failed(self.failure.unwrap_or(Failure::NotReady)),
         }
     }
 
@@ -92,12 +115,13 @@ impl StoredRecord {
             Phase::Stopping | Phase::Down => {}
             Phase::Starting(startup) => {
                 self.tried_at = startup.first_command_at;
+                self.has_resent = startup.has_resent;
                 match startup.step {
                     StartStep::NotListed { refusals } => self.retry = refusals,
                     StartStep::Booting(boot) => self.boot = Some(boot),
                 }
             }
-            Phase::Failed { timed_out } => self.timed_out = timed_out,
+            Phase::Failed(failure) => self.failure = Some(failure),
         }
     }
 
@@ -105,9 +129,7 @@ impl StoredRecord {
         match (self.managed_since, self.release) {
             (None, _) => Management::Forgotten,
             (Some(since), None) => Management::Managed { since },
-            (Some(since), Some(release)) => {
-                Management::Releasing { since, has_tried_start: release == StoredRelease::Tried }
-            }
+            (Some(since), Some(StoredRelease::Due)) => Management::Releasing { since },
         }
     }
 }
@@ -128,10 +150,15 @@ impl From<StoredRecord> for AppRecord {
                 newest_serial: stored.seen,
                 last_start: stored.last_deploy,
                 is_deploying: stored.deploying,
+                missing_since: stored.missing_since,
+                list_behind_since: stored.list_behind_since,
             },
             pending: stored.intent,
             stopped_by_reaper: stored.owes_start,
             wake: stored.wake,
+            failed_starts: stored.failed_starts,
+            trouble: stored.trouble,
+            bypass: stored.bypass,
             keep_up_until: stored.keep_up_until,
             sleep: stored.sleep,
             epoch: stored.epoch,
@@ -151,18 +178,13 @@ impl From<StoredRecord> for AppRecord {
 impl From<AppRecord> for StoredRecord {
     fn from(record: AppRecord) -> Self {
         let AppRecord { cloud, past, .. } = record;
-        let release = match record.management {
-            Management::Releasing { has_tried_start: true, .. } => Some(StoredRelease::Tried),
-            Management::Releasing { .. } => Some(StoredRelease::Due),
-            Management::Forgotten | Management::Managed { .. } => None,
-        };
         let mut stored = Self {
             cause: record.cause,
             since: record.since,
             transitions: past.transitions,
             epoch: record.epoch,
             managed_since: record.management.since(),
-            release,
+            release: record.management.is_releasing().then_some(StoredRelease::Due),
             name: cloud.name,
             owner: cloud.owner,
             cloud_state: cloud.raw_state,
@@ -182,6 +204,11 @@ impl From<AppRecord> for StoredRecord {
             cost: cloud.cost,
             sleep: record.sleep,
             untold_sleep: past.unannounced_sleep,
+            failed_starts: record.failed_starts,
+            trouble: record.trouble,
+            bypass: record.bypass,
+            missing_since: cloud.missing_since,
+            list_behind_since: cloud.list_behind_since,
             ..Self::default()
         };
         stored.set_phase(record.phase);

@@ -41,6 +41,11 @@ impl Domain {
                 .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
     }
 
+    /// The app whose default domain this is.
+    pub(crate) fn default_app(&self) -> Option<AppId> {
+        app_of_default_domain(&self.host)
+    }
+
     pub(crate) fn covers_host(&self, host: &str) -> bool {
         self.host.strip_prefix('*').map_or(*self.host == *host, |suffix| host.ends_with(suffix))
     }
@@ -77,7 +82,7 @@ impl fmt::Display for Domain {
 }
 
 /// An `http` or `https` address of an app, with an optional base path.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Target {
     scheme: Scheme,
     authority: Authority,
@@ -117,11 +122,15 @@ impl Target {
 
     /// The app whose default domain, `app-<uuid>.cleverapps.io`, this is.
     pub fn default_app(&self) -> Option<AppId> {
-        let uuid = self.host().strip_suffix(".cleverapps.io")?.strip_prefix("app-")?;
-        let is_uuid = uuid.split('-').map(str::len).eq([8, 4, 4, 4, 12])
-            && uuid.bytes().all(|b| b == b'-' || b.is_ascii_hexdigit());
-        is_uuid.then(|| format!("app_{uuid}").parse().ok())?
+        app_of_default_domain(self.host())
     }
+}
+
+fn app_of_default_domain(host: &str) -> Option<AppId> {
+    let uuid = host.strip_suffix(".cleverapps.io")?.strip_prefix("app-")?;
+    let is_uuid = uuid.split('-').map(str::len).eq([8, 4, 4, 4, 12])
+        && uuid.bytes().all(|b| b == b'-' || b.is_ascii_hexdigit());
+    is_uuid.then(|| format!("app_{uuid}").parse().ok())?
 }
 
 impl FromStr for Target {

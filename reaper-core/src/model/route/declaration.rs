@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Route, tolerant::ReceivedRoute};
+use super::{Route, slot::GivenSettings, tolerant::ExchangedRoute};
 
 /// Written grouped by waiting page: one in a host's defaults can be far larger than a route,
 /// and would otherwise be repeated for each.
@@ -20,7 +20,9 @@ pub(crate) struct Declaration {
 #[derive(Serialize, Deserialize)]
 struct Group {
     waiting_page: Option<Arc<str>>,
-    routes: Vec<ReceivedRoute>,
+    /// The settings that these routes give themselves.
+    given: Option<Vec<String>>,
+    routes: Vec<ExchangedRoute>,
 }
 
 impl Declaration {
@@ -31,32 +33,46 @@ impl Declaration {
 
 impl From<Declaration> for Vec<Group> {
     fn from(declaration: Declaration) -> Self {
-        let mut by_page = BTreeMap::<_, Vec<_>>::new();
+        let mut groups = BTreeMap::<_, Vec<_>>::new();
         for mut route in declaration.routes {
             let page = route.waiting_page().cloned();
             if page.is_some() {
                 Arc::make_mut(&mut route).set_waiting_page(None);
             }
-            by_page.entry(page).or_default().push(ReceivedRoute::Readable(route));
+            groups
+                .entry((page, route.given().0))
+                .or_default()
+                .push(ExchangedRoute::Readable(route));
         }
         for value in declaration.unreadable {
-            by_page.entry(None).or_default().push(ReceivedRoute::Unreadable(value));
+            groups.entry((None, None)).or_default().push(ExchangedRoute::Unreadable(value));
         }
-        by_page.into_iter().map(|(waiting_page, routes)| Group { waiting_page, routes }).collect()
+        let group = |((waiting_page, given), routes)| {
+            let given = GivenSettings(given).names();
+            Group {
+                waiting_page,
+                given: given.map(|names| names.into_iter().map(String::from).collect()),
+                routes,
+            }
+        };
+        groups.into_iter().map(group).collect()
     }
 }
 
 impl From<Vec<Group>> for Declaration {
     fn from(groups: Vec<Group>) -> Self {
         let mut declaration = Self::default();
-        for Group { waiting_page, routes } in groups {
+        for Group { waiting_page, given, routes } in groups {
+            let given = given
+                .map(|names| GivenSettings::named(|name| names.iter().any(|given| given == name)));
             for received in routes {
                 match received {
-                    ReceivedRoute::Readable(mut route) => {
+                    ExchangedRoute::Readable(mut route) => {
                         Arc::make_mut(&mut route).set_waiting_page(waiting_page.clone());
+                        Arc::make_mut(&mut route).set_given(given.unwrap_or_default());
                         declaration.routes.push(route);
                     }
-                    ReceivedRoute::Unreadable(value) => declaration.unreadable.push(value),
+                    ExchangedRoute::Unreadable(value) => declaration.unreadable.push(value),
                 }
             }
         }

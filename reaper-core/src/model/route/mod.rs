@@ -14,18 +14,18 @@ use std::sync::Arc;
 use serde::{Deserialize, Deserializer, Serialize, de::Error};
 use serde_json::Value;
 
-use self::slot::SlotOverDefaults;
+use self::slot::{GivenSettings, SlotOverDefaults};
 pub use self::{
     address::{Domain, Target},
     filter::{Filter, Filters, Source},
     range::Range,
-    settings::{ApiBehavior, Settings},
+    settings::{AfterFailedDeploy, ApiBehavior, BypassTraffic, Settings},
     slot::Slot,
 };
 pub(crate) use self::{
     declaration::Declaration,
     schedule::Schedule,
-    tolerant::{ReceivedRoute, Tolerant},
+    tolerant::{ExchangedRoute, Tolerant},
 };
 use super::{
     format::{Flag, Format, Label, ListOf, Optional, Parsed, Table, UnknownKeys, read_text},
@@ -126,7 +126,18 @@ impl Route {
         let mut checked = Self::from_json(&serde_json::json!(self), &Settings::default())?;
         // Routes that share a page go on sharing it.
         checked.set_waiting_page(checked.waiting_page().and(self.waiting_page()).cloned());
+        checked.set_given(self.given());
         Ok(checked)
+    }
+
+    pub(crate) fn given(&self) -> GivenSettings {
+        self.reaper.as_ref().map(|slot| slot.given).unwrap_or_default()
+    }
+
+    fn set_given(&mut self, given: GivenSettings) {
+        if let Some(slot) = &mut self.reaper {
+            slot.given = given;
+        }
     }
 
     pub(crate) fn waiting_page(&self) -> Option<&Arc<str>> {

@@ -26,9 +26,14 @@ impl Schedule {
         self.0.iter().filter_map(move |(range, zone)| range.next_window(now, *zone))
     }
 
-    /// When the ranges that are open at `now` end.
+    /// When the ranges end that are open at `now`, or that open within `lead`.
+    pub fn held_until(&self, now: Timestamp, lead: Duration) -> Option<Timestamp> {
+        self.windows(now).filter(|window| window.start <= now + lead).map(|window| window.end).max()
+    }
+
+    #[cfg(test)]
     pub fn open_until(&self, now: Timestamp) -> Option<Timestamp> {
-        self.windows(now).filter(|window| window.contains(&now)).map(|window| window.end).max()
+        self.held_until(now, Duration::ZERO)
     }
 
     /// When a range is next open; not after `now` if one is.
@@ -36,11 +41,12 @@ impl Schedule {
         self.windows(now).map(|window| window.start).min()
     }
 
-    /// The first instant from `from` on that is outside every range, unless they fill the week.
-    pub fn first_gap(&self, from: Timestamp) -> Option<Timestamp> {
+    /// The first instant from `from` on that is outside every range and its `lead`, unless they fill the week.
+    pub fn first_gap(&self, from: Timestamp, lead: Duration) -> Option<Timestamp> {
         let horizon = from + Duration::from_hours(8 * 24);
-        let last =
-            std::iter::successors(Some(from), |&at| self.open_until(at).filter(|_| at < horizon));
+        let last = std::iter::successors(Some(from), |&at| {
+            self.held_until(at, lead).filter(|_| at < horizon)
+        });
         last.last().filter(|&at| at < horizon)
     }
 }

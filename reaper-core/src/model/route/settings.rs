@@ -31,6 +31,26 @@ choices! {
     }
 }
 
+choices! {
+    /// What to do about requests that reach the app on a domain that the reaper does not watch.
+    pub enum BypassTraffic {
+        /// They keep the app up.
+        StayUp = "stay_up",
+        /// The app sleeps all the same, and they fail while it does.
+        Ignore = "ignore",
+    }
+}
+
+choices! {
+    /// What to do with an app whose last deployment failed or was cancelled.
+    pub enum AfterFailedDeploy {
+        /// It stays up until a deployment succeeds.
+        StayUp = "stay_up",
+        /// It sleeps, and wakes on the commit that was running.
+        Sleep = "sleep",
+    }
+}
+
 table! {
     /// The reaper's settings on one route. Durations are whole seconds.
     #[derive(Clone, Debug, PartialEq)]
@@ -61,6 +81,12 @@ table! {
         pub ready_path: Option<String> as Optional<UrlPath> = None,
         /// Other apps that wake and stay awake with this one.
         pub needs: Vec<AppId> as ListOf<Parsed<AppId>> = Vec::new(),
+        /// Whether requests on the app's other domains, which the reaper cannot see, keep it up.
+        pub bypass_traffic: BypassTraffic as BypassTraffic = BypassTraffic::StayUp,
+        /// Whether the app may sleep after a deployment that failed or was cancelled.
+        pub after_failed_deploy: AfterFailedDeploy as AfterFailedDeploy = AfterFailedDeploy::StayUp,
+        /// Never stop this app, and start it only if the reaper had stopped it.
+        pub dry_run: bool as Flag = false,
     }
 }
 
@@ -86,6 +112,12 @@ impl Settings {
     pub(super) fn read_table(&mut self, mut table: Table<'_>) -> Result<(), Invalid> {
         self.read_fields(&mut table)?;
         table.finish()
+    }
+
+    /// The built-in defaults, as they are written.
+    pub(super) fn built_in_json() -> &'static Value {
+        static DEFAULTS: LazyLock<Value> = LazyLock::new(|| serde_json::json!(Settings::default()));
+        &DEFAULTS
     }
 
     pub(super) fn json_schema() -> &'static Value {

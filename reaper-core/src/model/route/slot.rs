@@ -17,6 +17,37 @@ pub struct Slot {
     pub enabled: bool,
     /// The settings.
     pub config: Settings,
+    #[serde(skip)]
+    pub(crate) given: GivenSettings,
+}
+
+/// Which settings a route's own table names. The others came from the host's defaults.
+/// A slot that was built in Rust has no such table.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct GivenSettings(pub Option<u64>);
+
+impl GivenSettings {
+    fn of(table: &Value) -> Self {
+        Self::named(|name| !table[name].is_null())
+    }
+
+    pub fn named(is_given: impl Fn(&str) -> bool) -> Self {
+        let names = Settings::FIELD_NAMES.iter().enumerate();
+        Self(Some(names.map(|(index, name)| u64::from(is_given(name)) << index).sum()))
+    }
+
+    pub fn names(self) -> Option<Vec<&'static str>> {
+        let bits = self.0?;
+        let names = Settings::FIELD_NAMES.iter().enumerate();
+        Some(names.filter(|(index, _)| bits >> index & 1 == 1).map(|(_, name)| *name).collect())
+    }
+}
+
+/// Slots that say the same are equal, however they were written.
+impl PartialEq for GivenSettings {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
 }
 
 impl Slot {
@@ -35,7 +66,7 @@ impl Slot {
         table.read_over::<Flag>("enabled", &mut enabled)?;
         if value.get("config").is_none() && value.get("plugin").is_none() {
             config.read_table(table)?;
-            return Ok(Self { enabled, config });
+            return Ok(Self { enabled, config, given: GivenSettings::of(value) });
         }
         // The plugin's slot may have keys of its own. Only those that would mislead are refused.
         for key in ["include", "exclude"] {
@@ -52,13 +83,26 @@ impl Slot {
             return Err(Invalid::new("belongs inside `config`").within(key));
         }
         table.get("config", |given| config.read_table(Table::new(given, unknown)?))?;
-        Ok(Self { enabled, config })
+        Ok(Self { enabled, config, given: GivenSettings::of(&value["config"]) })
+    }
+
+    /// The settings that the route itself gives, without what it inherits.
+    pub(crate) fn own_settings(&self) -> Value {
+        let given = self.given.names();
+        let mut settings = json!(self.config);
+        if let Some(settings) = settings.as_object_mut() {
+            settings.retain(|name, value| match &given {
+                Some(given) => given.contains(&name.as_str()),
+                None => *value != Settings::built_in_json()[name],
+            });
+        }
+        settings
     }
 }
 
 impl From<Settings> for Slot {
     fn from(config: Settings) -> Self {
-        Self { enabled: true, config }
+        Self { enabled: true, config, given: GivenSettings::default() }
     }
 }
 

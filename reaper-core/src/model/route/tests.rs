@@ -50,6 +50,9 @@ fn the_otoroshi_plugins_slot_is_taken_as_it_is() {
     assert_eq!(read, settings(config.clone()));
     config["ready_path"] = Value::Null;
     config["needs"] = json!([]);
+    config["bypass_traffic"] = json!("stay_up");
+    config["after_failed_deploy"] = json!("stay_up");
+    config["dry_run"] = json!(false);
     assert_eq!(json!(read), config);
 }
 

@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::{
-    model::Origin,
+    model::EditScope,
+    routing::ServedRoute,
     testing::{at, seeded},
 };
 
@@ -14,7 +15,8 @@ fn merge(routes: impl IntoIterator<Item = (impl ToString, Value)>) -> Catalogue 
     let route = |(id, reaper): (_, Value)| {
         let id = ToString::to_string(&id);
         let route = json!({ "id": id, "targets": [format!("http://{id}.test")], "reaper": reaper });
-        (Arc::new(serde_json::from_value(route).unwrap()), Origin::Declared)
+        let route = Arc::new(serde_json::from_value(route).unwrap());
+        ServedRoute { route, is_stored: false, edited: EditScope::Nothing }
     };
     Catalogue::merge(routes.into_iter().map(route), UTC)
 }

@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use chrono::Timelike;
 use chrono_tz::{Europe::Paris, Pacific::Auckland, Tz};
 use proptest::prelude::*;
@@ -61,9 +63,9 @@ fn the_next_window_is_in_wall_clock_time() {
 fn the_first_gap_lies_past_ranges_that_touch() {
     let now = at("2027-01-04T09:00+01");
     let chained = schedule(&[("mon", "8:00", "12:00"), ("mon", "12:00", "14:00")], Paris);
-    assert_eq!(chained.first_gap(now), Some(at("2027-01-04T14:00+01")));
-    assert_eq!(schedule(&[("*", "0:00", "24:00")], Paris).first_gap(now), None);
-    assert_eq!(Schedule::default().first_gap(now), Some(now));
+    assert_eq!(chained.first_gap(now, Duration::ZERO), Some(at("2027-01-04T14:00+01")));
+    assert_eq!(schedule(&[("*", "0:00", "24:00")], Paris).first_gap(now, Duration::ZERO), None);
+    assert_eq!(Schedule::default().first_gap(now, Duration::ZERO), Some(now));
 }
 
 proptest! {

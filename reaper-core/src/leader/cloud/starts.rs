@@ -1,0 +1,86 @@
+//! Sending starts. While the store is out of reach a leader starts apps without storing that, so
+//! it must itself remember them: its stored and its unstored decisions must not both send one.
+
+use std::collections::BTreeMap;
+
+use super::{CloudCaller, CommandAnswer};
+use crate::{
+    model::{AppId, Timestamp},
+    ports::cloud::{AppRef, CloudError},
+};
+
+/// The start that a decision asks for.
+#[derive(Clone, Copy)]
+pub(crate) struct StartOrder {
+    pub after_serial: u64,
+    pub on_last_working_version: bool,
+    pub is_stored: bool,
+}
+
+#[derive(Default)]
+pub(super) struct RecentStarts(BTreeMap<AppId, SentStart>);
+
+struct SentStart {
+    order: StartOrder,
+    remembered_until: Timestamp,
+    answer: CommandAnswer,
+}
+
+impl RecentStarts {
+    pub fn forget(&mut self, app: &AppId) {
+        self.0.remove(app);
+    }
+
+    pub fn forget_old(&mut self, now: Timestamp) {
+        self.0.retain(|_, start| now < start.remembered_until);
+    }
+}
+
+impl CloudCaller {
+    /// If the same start has just been sent, and the store has not known of both, gives that
+    /// one's answer instead.
+    pub async fn start(&self, app: &AppRef, order: StartOrder) -> CommandAnswer {
+        let resend_after = self.replica.options().tuning.resend_after;
+        let sent = |answer| SentStart {
+            order,
+            remembered_until: self.clock().steady() + resend_after,
+            answer,
+        };
+        {
+            let recent = &mut self.recent_starts.lock().0;
+            if let Some(earlier) = recent.get_mut(&app.id)
+                && !(earlier.order.is_stored && order.is_stored)
+                && earlier.order.after_serial == order.after_serial
+                && self.clock().steady() < earlier.remembered_until
+            {
+                earlier.order.is_stored |= order.is_stored;
+                return earlier.answer.clone();
+            }
+            recent.insert(
+                app.id.clone(),
+                sent(Err(CloudError::Unknown("its call has not returned".to_owned()))),
+            );
+        }
+        let call = if order.on_last_working_version {
+            self.cloud.start_last_working(app)
+        } else {
+            self.cloud.start(app)
+        };
+        let answer = self.command("start", app, call).await;
+        let mut recent = self.recent_starts.lock();
+        if may_have_taken_effect(&answer) {
+            recent.0.insert(app.id.clone(), sent(answer.clone()));
+        } else {
+            recent.forget(&app.id);
+        }
+        answer
+    }
+
+    pub fn forget_old_starts(&self) {
+        self.recent_starts.lock().forget_old(self.clock().steady());
+    }
+}
+
+pub(crate) fn may_have_taken_effect(answer: &CommandAnswer) -> bool {
+    matches!(answer, Ok(_) | Err(CloudError::Unknown(_) | CloudError::Shed))
+}
