@@ -39,10 +39,10 @@ pub use self::ports::{SystemClock, VirtualClock};
 pub use self::{
     admin::Events,
     model::{
-        AfterFailedDeploy, Alert, ApiBehavior, AppId, BypassTraffic, Change, Currency,
-        DeploymentId, Domain, Event, Filter, Filters, Invalid, NodeId, Options, OwnerId, Range,
-        Route, RouteId, Settings, Slot, Source, Status, Target, Timestamp, Transition, Tuning,
-        Visitor, header,
+        AfterFailedDeploy, Alert, ApiBehavior, AppId, BypassTraffic, CallerAddress, Change,
+        Currency, DeploymentId, Domain, Event, Filter, Filters, Invalid, NodeId, Options, OwnerId,
+        Range, RequestHead, Route, RouteId, Settings, Slot, Source, Status, Target, Timestamp,
+        Traffic, TrafficClass, Transition, Tuning, Visitor, header,
     },
     node::{
         Admission, Hold, LiveRoute, Reply, ReplyKind, RouteReader, RouteTable, Visit, waiting_page,
@@ -50,4 +50,5 @@ pub use self::{
     ports::{Clock, cloud, link, store},
     reaper::{Builder, Reaper, Task},
     routing::DomainIndex,
+    savings::replay,
 };

@@ -8,7 +8,7 @@ mod stripe;
 
 use std::sync::Arc;
 
-use stripe::{Passage, Stripe};
+use stripe::{Passage, Stripe, Weight};
 
 #[test]
 fn a_request_that_is_admitted_is_seen_by_whoever_closes_the_gate() {
@@ -17,11 +17,11 @@ fn a_request_that_is_admitted_is_seen_by_whoever_closes_the_gate() {
         let request = |index: usize, finishes: bool| {
             let stripes = stripes.clone();
             thread::spawn(move || {
-                let admitted = stripes[index].enter() != Passage::Closed;
+                let admitted = stripes[index].enter(Weight::Real) != Passage::Closed;
                 if finishes || !admitted {
-                    stripes[index].leave();
+                    stripes[index].leave(Weight::Real, Weight::Real);
                 }
-                u32::from(admitted)
+                admitted
             })
         };
         let requests = [request(0, true), request(1, false)];
@@ -30,7 +30,7 @@ fn a_request_that_is_admitted_is_seen_by_whoever_closes_the_gate() {
         let seen = stripes.each_ref().map(Stripe::tally);
 
         for (request, seen) in requests.into_iter().zip(seen) {
-            assert!(request.join().unwrap() <= seen.open + seen.finished);
+            assert!(!request.join().unwrap() || seen.has_real);
         }
         assert_eq!(stripes[0].tally().open, 0);
     });
@@ -41,10 +41,10 @@ fn asking_for_a_visitor_never_reopens_a_gate() {
     loom::model(|| {
         let stripe = Arc::new(Stripe::new(false));
         let other = stripe.clone();
-        let request = thread::spawn(move || other.enter());
+        let request = thread::spawn(move || other.enter(Weight::Real));
         stripe.set_closed(true);
         stripe.ask_next();
         request.join().unwrap();
-        assert_eq!(stripe.enter(), Passage::Closed);
+        assert_eq!(stripe.enter(Weight::Real), Passage::Closed);
     });
 }

@@ -37,7 +37,7 @@ impl Gate {
     ///
     /// Drop the future if the caller leaves: that frees its place, and the wake goes on.
     pub fn pass(&self, route: &str, head: &Parts) -> impl Future<Output = Verdict> + use<> {
-        let admission = self.reaper.routes().get(route).map(|route| admit(route, head));
+        let admission = self.reaper.routes().get(route).map(|route| route.admit_head(head.into()));
         conclude(
             admission.unwrap_or(Admission::Pass(Visit::UNCOUNTED)),
             head.method == Method::HEAD,
@@ -46,7 +46,7 @@ impl Gate {
 
     /// The same, for a host that has already looked the route up.
     pub fn pass_to(route: &LiveRoute, head: &Parts) -> impl Future<Output = Verdict> + use<> {
-        conclude(admit(route, head), head.method == Method::HEAD)
+        conclude(route.admit_head(head.into()), head.method == Method::HEAD)
     }
 
     /// For a request that has passed and then got [the platform's refusal]. If the app turns out
@@ -59,17 +59,13 @@ impl Gate {
         route: &LiveRoute,
         head: &Parts,
     ) -> Option<impl Future<Output = Verdict> + use<>> {
-        let admission = route.admit_after_refusal(&head.method, &head.uri, &head.headers).await?;
+        let admission = route.admit_after_refusal(head.into()).await?;
         Some(conclude(admission, head.method == Method::HEAD))
     }
 }
 
 /// A visit to keep while the request is forwarded, or the answer to send instead.
 pub type Verdict = Result<Visit, Box<Response<Bytes>>>;
-
-fn admit(route: &LiveRoute, head: &Parts) -> Admission {
-    route.admit(&head.method, &head.uri, &head.headers)
-}
 
 async fn conclude(admission: Admission, is_head: bool) -> Verdict {
     admission.wait().await.map_err(|reply| Box::new(reply::respond(&reply, is_head)))

@@ -72,7 +72,7 @@ where
         let Some(route) = id.and_then(|id| table.get(id.as_str())) else {
             return ResponseFuture::straight(self.inner.call(request), Visit::UNCOUNTED);
         };
-        match route.admit(request.method(), request.uri(), request.headers()) {
+        match route.admit_head((&request).into()) {
             Admission::Pass(visit) if !may_upgrade(&request) => {
                 ResponseFuture::straight(self.inner.call(request), visit)
             }

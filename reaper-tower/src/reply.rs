@@ -43,6 +43,7 @@ pub(crate) fn respond(reply: &Reply, is_head: bool) -> Response<Bytes> {
             (StatusCode::OK, json!({ "monitoring": true, "status": status }).to_string())
         }
         ReplyKind::Page => (unavailable, waiting_page::render(reply)),
+        ReplyKind::Asleep => (unavailable, error("the application sleeps until someone uses it")),
 
         ReplyKind::Failed => (unavailable, error("the application could not be started")),
         ReplyKind::TimedOut => {
@@ -60,6 +61,7 @@ pub(crate) fn respond(reply: &Reply, is_head: bool) -> Response<Bytes> {
     headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
     if code == unavailable {
         headers.insert(RETRY_AFTER, RETRY_SECONDS);
+        headers.insert("x-robots-tag", HeaderValue::from_static("noindex"));
     }
     if reply.kind == ReplyKind::Page {
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("text/html; charset=utf-8"));

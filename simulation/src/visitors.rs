@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use http::{HeaderMap, HeaderValue, Method, Uri, header::ACCEPT};
+use http::{HeaderMap, HeaderValue, Request, Uri, header::ACCEPT};
 use reaper_core::{Admission, LiveRoute, Reaper};
 use tokio::time::{sleep, timeout};
 
@@ -56,13 +56,12 @@ impl Visitor {
             self.app.to_string()
         };
         let Some(route) = reaper.routes().get(&id).cloned() else { return false };
-        let uri = Uri::from_static("/cart");
-        let first = route.admit(&Method::GET, &uri, &self.headers);
+        let mut request = Request::new(());
+        *request.uri_mut() = Uri::from_static("/cart");
+        *request.headers_mut() = self.headers.clone();
+        let first = route.admit_head((&request).into());
         match self.wait_and_send(first, &route, &shared).await {
-            Sent::Refused => match route
-                .admit_after_refusal(&Method::GET, &uri, &self.headers)
-                .await
-            {
+            Sent::Refused => match route.admit_after_refusal((&request).into()).await {
                 Some(second) => self.wait_and_send(second, &route, &shared).await == Sent::Answered,
                 None => false,
             },

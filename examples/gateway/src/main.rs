@@ -2,6 +2,7 @@
 
 mod admin;
 mod config;
+mod estimate;
 mod init;
 mod proxy;
 mod reload;
@@ -42,6 +43,8 @@ enum Command {
     },
     /// Print a starter file, in dry-run, for the apps that CLEVER_CLOUD_API_TOKEN can see
     Init,
+    /// Replay access logs, with no token, and say how long each app would have slept
+    Estimate(estimate::Arguments),
 }
 
 /// This runtime has the reaper's task, the admin port and reloads. Requests have their own.
@@ -57,6 +60,7 @@ async fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Run { config } => run::run(&config).await,
         Command::Check { config } => check(&config),
+        Command::Estimate(arguments) => estimate::run(&arguments),
         Command::Init => init::starter_file().await.map(|file| print!("{file}")),
     };
     result.map_or_else(

@@ -10,10 +10,12 @@ use super::{
     words,
 };
 
-const SOURCES: [(&str, &str); 5] = [
+const SOURCES: [(&str, &str); 7] = [
     ("user_agent", "User agent"),
     ("path", "Path"),
     ("uri", "Path and query"),
+    ("method", "Method"),
+    ("address", "Caller's address"),
     ("header", "Header"),
     ("query", "Query parameter"),
 ];

@@ -189,6 +189,7 @@ impl View<'_> {
                 dd { "ends " (page.time(until)) " " @if self.writes { (self.action("end_keep_up", html! { button.link { "End now" } })) } }
             }
             @if let Some(visitor) = &app.woken_by { dt { "Woken by" } dd { (self.visitor(visitor)) } }
+                        @if let Some(class) = app.kept_up_by { dt { "Kept up by" } dd { (class.as_str()) " traffic" } }
             dt { "Last access" }
             dd {
                 @match app.last_access { Some(at) => (page.time(at)), None => "none yet" }
@@ -213,6 +214,7 @@ impl View<'_> {
 
     fn visitor(&self, visitor: &Visitor) -> Markup {
         html! {
+            @if let Some(class) = visitor.class { (class.as_str()) " traffic: " }
             (visitor.method) " on " (visitor.route) " from "
             @match visitor.user_agent.as_deref().filter(|agent| !agent.is_empty()) {
                 Some(agent) => {

@@ -99,6 +99,9 @@ fn log_transition(entry: &HistoryEntry) {
     let Transition { app_id: app, from, to, cause, .. } = &entry.transition;
     tracing::info!(%app, %from, %to, %cause, "transition");
     metrics::counter!("reaper_transitions_total", "to" => to.as_str()).increment(1);
+    if let Some(class) = entry.woken_by {
+        metrics::counter!("reaper_wakes_total", "class" => class.as_str()).increment(1);
+    }
     if *from == Status::WaitingForUp && *to == Status::Up {
         metrics::histogram!("reaper_wake_duration_seconds").record(entry.lasted_ms as f64 / 1000.0);
     }

@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::{
+    class::TrafficClass,
     id::{AppId, OwnerId, RouteId},
     status::{Status, StaysUp, Visitor},
     time::Timestamp,
@@ -55,6 +56,8 @@ pub struct App {
     pub woken_by: Option<Visitor>,
     /// A recent request that counted as traffic.
     pub last_visitor: Option<Visitor>,
+    /// The class of traffic that keeps it up, while traffic does.
+    pub kept_up_by: Option<TrafficClass>,
     /// Until when it is kept up.
     pub keep_up_until: Option<Timestamp>,
     /// How long its starts usually take.

@@ -5,6 +5,9 @@ use http::{HeaderMap, StatusCode};
 /// On a request: `status` asks for the app's state, `poll` also wakes it.
 pub const REAPER: &str = "clevercloud-reaper";
 
+/// The query of the hidden image by which the waiting page wakes the app, also without scripts.
+pub const WAKE_QUERY: &str = "clevercloud-reaper=wake";
+
 /// On every answer given in the app's place: the app's state.
 pub const STATUS: &str = "clevercloud-reaper-status";
 

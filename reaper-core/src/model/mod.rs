@@ -6,8 +6,10 @@ pub(crate) mod format;
 mod app;
 pub(crate) mod calendar;
 mod cause;
+mod class;
 mod deployment;
 mod event;
+mod head;
 pub mod header;
 mod id;
 mod invalid;
@@ -23,8 +25,10 @@ mod zones;
 
 pub use self::{
     app::App,
+    class::TrafficClass,
     deployment::{Action, Progress},
     event::{Alert, Change, Event},
+    head::{CallerAddress, RequestHead},
     id::{AppId, DeploymentId, NodeId, OwnerId, RouteId},
     invalid::Invalid,
     kill_switch::KillSwitch,
@@ -32,7 +36,7 @@ pub use self::{
     overrides::Origin,
     route::{
         AfterFailedDeploy, ApiBehavior, BypassTraffic, Domain, Filter, Filters, Range, Route,
-        Settings, Slot, Source, Target,
+        Settings, Slot, Source, Target, Traffic,
     },
     sleep::{Currency, EndedSleep},
     status::{Status, StaysUp, Transition, Visitor},
@@ -43,8 +47,8 @@ pub(crate) use self::{
     overrides::{Edit, EditScope, Overrides, OwnDeclaration},
     record::{
         AppAlert, AppRecord, Backoff, Boot, BypassCheck, BypassEvidence, BypassFinding, Closing,
-        Failure, HistoryEntry, LastStart, Management, PendingCommand, Phase, Running, StartStep,
-        Startup, Trouble, WakeRequest, WakeSource,
+        Credit, Failure, HistoryEntry, LastStart, LastUse, Management, PendingCommand, Phase,
+        Running, StartStep, Startup, Trouble, WakeRequest, WakeSource,
     },
     route::{Audience, Declaration, ExchangedRoute, Schedule, Tolerant},
     sleep::{AppCost, FinishedSleep, Rate, Sleep, amount, rounded},

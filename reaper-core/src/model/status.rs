@@ -2,10 +2,12 @@
 
 use std::fmt;
 
-use http::{HeaderMap, Method, header::USER_AGENT};
+use http::header::USER_AGENT;
 use serde::{Deserialize, Serialize};
 
 use super::{
+    class::TrafficClass,
+    head::RequestHead,
     id::{AppId, RouteId},
     time::Timestamp,
 };
@@ -96,16 +98,20 @@ pub struct Visitor {
     pub method: String,
     /// The first 200 characters of its user agent.
     pub user_agent: Option<String>,
+    /// Its class, before the app had answered.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub class: Option<TrafficClass>,
 }
 
 impl Visitor {
-    pub(crate) fn new(route: &RouteId, method: &Method, headers: &HeaderMap) -> Self {
+    pub(crate) fn new(route: &RouteId, head: RequestHead<'_>, class: TrafficClass) -> Self {
         let cut =
             |text: &[u8]| String::from_utf8_lossy(text).chars().take(MAX_VISITOR_TEXT).collect();
         Self {
             route: route.clone(),
-            method: cut(method.as_str().as_bytes()),
-            user_agent: headers.get(USER_AGENT).map(|agent| cut(agent.as_bytes())),
+            method: cut(head.method.as_str().as_bytes()),
+            user_agent: head.headers.get(USER_AGENT).map(|agent| cut(agent.as_bytes())),
+            class: Some(class),
         }
     }
 }

@@ -10,8 +10,8 @@ use http::{HeaderMap, Method, Uri};
 
 use super::{gate::AppGate, hold::Hold, unmanaged::UnmanagedRequests, visit::Visit};
 use crate::{
-    model::{AppId, Route, Settings, Status, Visitor},
-    traffic::{RequestKind, WhileAsleep, marked_kind, traffic_kind},
+    model::{AppId, RequestHead, Route, Settings, Status, TrafficClass, Visitor},
+    traffic::{Claim, Judgement, RequestKind, WhileAsleep},
 };
 
 /// A route that is being served, and the way through its gate.
@@ -74,6 +74,8 @@ pub enum ReplyKind {
     Page,
     /// The app is waking, and this request cannot wait.
     Unavailable,
+    /// To a bot or a forgotten tab: the app sleeps, and is not woken for it.
+    Asleep,
     /// The app could not be started.
     Failed,
     /// The request has waited as long as it may.
@@ -108,26 +110,45 @@ impl LiveRoute {
         self.unmanaged().map_or(Visit::UNCOUNTED, |unmanaged| unmanaged.enter())
     }
 
-    /// Decides on an HTTP request. For an awake app this takes no lock, allocates nothing and
-    /// reads no clock, but for one request after each report, which notes who the visitor is.
+    /// [`admit_head`](Self::admit_head), for a host that has a request in pieces.
     #[inline]
     pub fn admit(&self, method: &Method, uri: &Uri, headers: &HeaderMap) -> Admission {
+        self.admit_head(RequestHead::new(method, uri, headers))
+    }
+
+    /// Decides on an HTTP request. For an awake app this takes no lock, allocates nothing and
+    /// reads no clock, but for one request after each report, which notes who the visitor is, and
+    /// for browsers on a route that forgets tabs.
+    #[inline]
+    pub fn admit_head(&self, head: RequestHead<'_>) -> Admission {
         let Some((gate, settings)) = self.managed() else {
             return Admission::Pass(self.enter_unmanaged());
         };
-        let visitor = || Some(Visitor::new(&self.route.id, method, headers));
-        let kind = match marked_kind(headers) {
-            Some(kind) => kind,
-            None if settings.monitoring_filters.matches(uri, headers) => RequestKind::Monitoring,
-            None => match gate.enter(visitor) {
-                Some(visit) => return Admission::Pass(visit),
-                None => traffic_kind(settings, method, headers),
-            },
-        };
-        if kind == RequestKind::Monitoring && gate.is_open() {
-            return Admission::Pass(Visit::UNCOUNTED);
+        let set_apart = RequestKind::if_set_apart(settings, head);
+        if set_apart.is_none()
+            && settings.forget_tabs_after.is_none()
+            && let Some(visit) = gate.enter_if_in_real_use()
+        {
+            return Admission::Pass(visit);
         }
-        Hold::begin(&self.route, settings, gate, kind, visitor())
+        self.admit_by_class(gate, settings, head, set_apart)
+    }
+
+    fn admit_by_class(
+        &self,
+        gate: &Arc<AppGate>,
+        settings: &Settings,
+        head: RequestHead<'_>,
+        set_apart: Option<RequestKind>,
+    ) -> Admission {
+        let kind = set_apart.unwrap_or_else(|| gate.kind_of(settings, head));
+        let visitor = |class| Some(Visitor::new(&self.route.id, head, class));
+        if let RequestKind::Traffic(judgement, _) = kind
+            && let Some(visit) = gate.enter(judgement, || visitor(judgement.claim.presumed_class()))
+        {
+            return Admission::Pass(visit);
+        }
+        Hold::begin(&self.route, settings, gate, kind, visitor(kind.class_while_asleep()))
     }
 
     /// For a request that has passed and got [the platform's refusal](header::is_platform_refusal).
@@ -135,15 +156,18 @@ impl LiveRoute {
     /// is woken and the request is decided on afresh. If not, send the refusal on.
     ///
     /// Only a request that is safe to repeat may then be forwarded again.
-    pub async fn admit_after_refusal(
-        &self,
-        method: &Method,
-        uri: &Uri,
-        headers: &HeaderMap,
-    ) -> Option<Admission> {
-        let (gate, _) = self.managed()?;
-        let visitor = Visitor::new(&self.route.id, method, headers);
-        gate.closes_after_refusal(Some(visitor)).await.then(|| self.admit(method, uri, headers))
+    pub async fn admit_after_refusal(&self, head: RequestHead<'_>) -> Option<Admission> {
+        let (gate, settings) = self.managed()?;
+        let kind = RequestKind::if_set_apart(settings, head)
+            .unwrap_or_else(|| gate.kind_of(settings, head));
+        let class = match kind {
+            RequestKind::Traffic(_, WhileAsleep::Reassurance | WhileAsleep::Refusal) => {
+                return None;
+            }
+            kind => kind.class_while_asleep().max(TrafficClass::Unproven),
+        };
+        let visitor = Visitor::new(&self.route.id, head, class);
+        gate.closes_after_refusal(Some(visitor)).await.then(|| self.admit_head(head))
     }
 
     /// Lets in a connection of any protocol, waking the app and waiting for it if need be.
@@ -154,7 +178,7 @@ impl LiveRoute {
                     &self.route,
                     settings,
                     gate,
-                    RequestKind::Traffic(WhileAsleep::Hold),
+                    RequestKind::Traffic(Judgement::of(Claim::Proven), WhileAsleep::Hold),
                     None,
                 )
                 .wait()

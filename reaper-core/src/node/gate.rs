@@ -16,9 +16,10 @@ use super::{
     visit::Visit,
 };
 use crate::{
-    model::{AppId, Timestamp, Visitor, WakeSource},
+    model::{AppId, LastUse, RequestHead, Settings, Timestamp, TrafficClass, Visitor, WakeSource},
     ports::link::{GateView, Load, WakeFailure},
     sync::PerThread,
+    traffic::{Judgement, Repeats, RequestKind},
 };
 
 pub(super) const STRIPES: usize = 8;
@@ -55,6 +56,9 @@ pub(super) struct AppGate {
     pub shared: Arc<NodeShared>,
     /// Each is made under the lock by the first request of a thread, so none misses a closing.
     stripes: PerThread<Arc<Stripe>, STRIPES>,
+    /// Browsers' sockets on routes that forget tabs. They are counted apart, to be left out later.
+    tab_sockets: Arc<Stripe>,
+    repeats: Mutex<Repeats>,
     state: Mutex<GateState>,
 }
 
@@ -75,25 +79,20 @@ pub(super) struct GateState {
     /// When the gate last stayed open although the platform had refused a request.
     pub false_refusal_at: Option<Timestamp>,
     /// Requests from before the reaper was turned on for their route.
-    adopted: Vec<Adopted>,
+    adopted: Vec<Arc<UnmanagedRequests>>,
     visitor: Option<Visitor>,
-    finished: u32,
-    unreported_access: Option<Timestamp>,
+    forget_sockets_after: Duration,
+    unreported_use: LastUse,
     needs_recheck: bool,
     rechecked_at: Option<Timestamp>,
-}
-
-struct Adopted {
-    requests: Arc<UnmanagedRequests>,
-    /// Kept apart from the gate's own count, which must not fall when these are dropped.
-    finished: u32,
 }
 
 /// What a gate has to report.
 #[derive(Default)]
 pub(super) struct GateReport {
     pub load: Load,
-    pub access: Option<(Timestamp, Option<Visitor>)>,
+    pub last_use: LastUse,
+    pub visitor: Option<Visitor>,
     pub wake: Option<(WakeSource, Option<Visitor>)>,
     pub refusal: Option<Option<Visitor>>,
     pub needs_recheck: bool,
@@ -112,12 +111,19 @@ impl AppGate {
             false_refusal_at: None,
             adopted: Vec::new(),
             visitor: None,
-            finished: 0,
-            unreported_access: None,
+            forget_sockets_after: Duration::ZERO,
+            unreported_use: LastUse::default(),
             needs_recheck: false,
             rechecked_at: None,
         };
-        Self { app, shared, stripes: PerThread::new(), state: Mutex::new(state) }
+        Self {
+            app,
+            shared,
+            stripes: PerThread::new(),
+            tab_sockets: Arc::new(Stripe::new(position != GatePosition::Open)),
+            repeats: Mutex::default(),
+            state: Mutex::new(state),
+        }
     }
 
     #[inline]
@@ -132,33 +138,51 @@ impl AppGate {
         slot.get_or_init(|| Arc::new(Stripe::new(state.position != GatePosition::Open)))
     }
 
-    /// Admits a request if the gate is open. One that is turned away still counts as traffic.
+    /// Admits a request without a look at it, if a real one has been seen this second.
     #[inline]
-    pub fn enter(&self, visitor: impl FnOnce() -> Option<Visitor>) -> Option<Visit> {
+    pub fn enter_if_in_real_use(&self) -> Option<Visit> {
         let stripe = self.stripe();
-        let entry = stripe.enter();
-        let visit = Visit::on(stripe);
-        match entry {
-            Passage::Admitted => Some(visit),
-            Passage::Asked => {
-                self.note_visitor(visitor());
-                Some(visit)
-            }
-            Passage::Closed => None,
-        }
+        stripe.is_in_real_use().then(|| Some(Visit::enter(stripe, None)?.0))?
     }
 
-    #[cold]
-    fn note_visitor(&self, visitor: Option<Visitor>) {
-        self.state.lock().visitor = visitor;
+    pub fn kind_of(&self, settings: &Settings, head: RequestHead<'_>) -> RequestKind {
+        let judgement =
+            Judgement::new(settings, head, &self.repeats, || self.shared.clock.steady());
+        RequestKind::of(judgement, settings, head)
+    }
+
+    /// Admits a request if the gate is open.
+    pub fn enter(
+        &self,
+        judgement: Judgement,
+        visitor: impl FnOnce() -> Option<Visitor>,
+    ) -> Option<Visit> {
+        let Judgement { claim, forget_after } = judgement;
+        if !claim.is_counted() {
+            return self.is_open().then_some(Visit::UNCOUNTED);
+        }
+        let stripe = match forget_after {
+            Some(after) => {
+                self.state.lock().forget_sockets_after = after;
+                &self.tab_sockets
+            }
+            None => self.stripe(),
+        };
+        let (visit, passage) = Visit::enter(stripe, Some(claim))?;
+        match passage {
+            Passage::Asked if claim.presumed_class() == TrafficClass::Noise => stripe.ask_next(),
+            Passage::Asked => self.state.lock().visitor = visitor(),
+            Passage::Admitted | Passage::Closed => {}
+        }
+        Some(visit)
     }
 
     /// Counts these as the app's own for as long as any is open.
     pub fn adopt(&self, unmanaged: Arc<UnmanagedRequests>) {
-        self.state.lock().adopted.push(Adopted { requests: unmanaged, finished: 0 });
+        self.state.lock().adopted.push(unmanaged);
     }
 
-    pub fn is_open(&self) -> bool {
+    fn is_open(&self) -> bool {
         !self.stripe().is_closed()
     }
 
@@ -205,9 +229,9 @@ impl AppGate {
 
     pub fn set_position(&self, state: &mut GateState, position: GatePosition, now: Timestamp) {
         if std::mem::replace(&mut state.position, position) != position {
-            self.stripes
-                .filled()
-                .for_each(|stripe| stripe.set_closed(position != GatePosition::Open));
+            for stripe in self.stripes.filled().chain([&self.tab_sockets]) {
+                stripe.set_closed(position != GatePosition::Open);
+            }
             state.dismiss_waiters(now);
         }
     }
@@ -242,20 +266,20 @@ impl AppGate {
     }
 
     fn date_traffic_locked(&self, state: &mut GateState, now: Timestamp) -> Load {
-        let own = Tally::sum(self.stripes.filled().map(|stripe| stripe.tally()));
-        let mut load = Load { in_flight: own.open.into(), held: state.held };
-        let mut some_finished =
-            std::mem::replace(&mut state.finished, own.finished) != own.finished;
-        state.adopted.retain_mut(|adopted| {
-            let are_gone = adopted.requests.are_gone();
-            let tally = Tally::sum(adopted.requests.stripes().map(|stripe| stripe.tally()));
-            load.in_flight += u64::from(tally.open);
-            some_finished |=
-                std::mem::replace(&mut adopted.finished, tally.finished) != tally.finished;
+        let sockets_count =
+            now < self.repeats.lock().sockets_fresh_at() + state.forget_sockets_after;
+        let sockets = Some(self.tab_sockets.tally()).filter(|_| sockets_count);
+        let own = Tally::sum(self.stripes.filled().map(|stripe| stripe.tally()).chain(sockets));
+        let mut all = own;
+        state.adopted.retain(|adopted| {
+            let are_gone = adopted.are_gone();
+            all = Tally::sum(adopted.stripes().map(|stripe| stripe.tally()).chain([all]));
             !are_gone
         });
-        if some_finished || load != Load::default() {
-            state.unreported_access = Some(now);
+        if all.has_real {
+            state.note_use(TrafficClass::Real, now);
+        } else if all.has_unproven || state.held > 0 {
+            state.note_use(TrafficClass::Unproven, now);
         }
         if own.was_refused && state.position == GatePosition::Open {
             self.report_refusal(state, None);
@@ -265,19 +289,21 @@ impl AppGate {
             state.rechecked_at = Some(now);
             self.shared.report_now.notify_one();
         }
-        load
+        Load { in_flight: all.open.into(), held: state.held }
     }
 
     pub fn collect(&self, now: Timestamp) -> GateReport {
         let mut state = self.state.lock();
         let load = self.date_traffic_locked(&mut state, now);
-        let access = state.unreported_access.take().map(|at| (at, state.visitor.take()));
-        if access.is_some() {
+        let last_use = std::mem::take(&mut state.unreported_use);
+        let visitor = state.visitor.take_if(|_| last_use.any.is_some());
+        if last_use.any.is_some() {
             self.stripes.filled().for_each(|stripe| stripe.ask_next());
         }
         GateReport {
             load,
-            access,
+            last_use,
+            visitor,
             wake: state.unreported_wake.take(),
             refusal: state.unreported_refusal.take(),
             needs_recheck: std::mem::take(&mut state.needs_recheck),
@@ -287,12 +313,16 @@ impl AppGate {
     /// Whether dropping the gate would lose nothing.
     pub fn has_nothing_to_report(&self, now: Timestamp) -> bool {
         let mut state = self.state.lock();
-        self.date_traffic_locked(&mut state, now);
-        state.unreported_access.is_none()
+        self.date_traffic_locked(&mut state, now) == Load::default()
+            && state.unreported_use.any.is_none()
     }
 }
 
 impl GateState {
+    pub fn note_use(&mut self, class: TrafficClass, now: Timestamp) {
+        self.unreported_use = self.unreported_use.and(LastUse::of(class, Some(now)));
+    }
+
     /// Why the app cannot be started, unless a request would have it tried again now.
     pub fn failure(&self, now: Timestamp) -> Option<WakeFailure> {
         self.view.failure.filter(|_| self.view.retry_at.is_none_or(|at| now < at))

@@ -41,6 +41,7 @@ pub struct Hold {
     outcome: Option<(oneshot::Receiver<WaitOutcome>, Timestamp)>,
     is_held: bool,
     has_place: bool,
+    has_passed: bool,
 }
 
 type Admitted = Result<Visit, Box<Reply>>;
@@ -69,6 +70,7 @@ impl Hold {
             outcome: None,
             is_held: false,
             has_place: false,
+            has_passed: false,
         };
         match hold.ask() {
             Some(Ok(visit)) => Admission::Pass(visit),
@@ -120,35 +122,40 @@ impl Hold {
                 }
                 (_, RequestKind::Status) => ReplyKind::Status,
                 (GatePosition::Open, RequestKind::Poll) if has_failed => ReplyKind::NotReady,
-                (GatePosition::Open, RequestKind::Poll | RequestKind::Monitoring) => {
-                    return Some(Ok(Visit::UNCOUNTED));
-                }
-                (GatePosition::Open, RequestKind::Traffic(_)) => {
+                (GatePosition::Open, RequestKind::Poll) => return Some(Ok(Visit::UNCOUNTED)),
+                (GatePosition::Open, RequestKind::PageShown) => ReplyKind::Status,
+                (GatePosition::Open, RequestKind::Traffic(judgement, _)) => {
                     drop(state);
-                    match gate.enter(|| self.visitor.clone()) {
-                        Some(visit) => return Some(Ok(visit)),
-                        None => continue,
-                    }
-                }
-                (_, RequestKind::Monitoring) if state.view.failure.is_some() => ReplyKind::Failed,
-                (_, RequestKind::Monitoring) => ReplyKind::Monitoring,
-                (_, kind) => {
-                    let source = if kind == RequestKind::Poll {
-                        WakeSource::Poll
-                    } else {
-                        WakeSource::Request
+                    let Some(visit) = gate.enter(judgement, || self.visitor.clone()) else {
+                        continue;
                     };
-                    gate.request_wake(&mut state, source, self.visitor.as_ref());
-                    match kind {
-                        RequestKind::Traffic(WhileAsleep::Page) => ReplyKind::Page,
-                        RequestKind::Traffic(_) if has_failed => ReplyKind::Failed,
-                        RequestKind::Traffic(WhileAsleep::Unavailable) => ReplyKind::Unavailable,
-
-                        RequestKind::Traffic(WhileAsleep::Hold) if self.take_place(&mut state) => {
+                    self.has_passed = true;
+                    return Some(Ok(visit));
+                }
+                (_, RequestKind::Poll) => {
+                    gate.request_wake(&mut state, WakeSource::Poll, self.visitor.as_ref());
+                    ReplyKind::NotReady
+                }
+                (_, RequestKind::PageShown) => {
+                    gate.request_wake(&mut state, WakeSource::Request, self.visitor.as_ref());
+                    ReplyKind::Status
+                }
+                (_, RequestKind::Traffic(_, answer)) => {
+                    if answer.wakes() {
+                        gate.request_wake(&mut state, WakeSource::Request, self.visitor.as_ref());
+                    }
+                    match answer {
+                        WhileAsleep::Reassurance if state.view.failure.is_some() => {
+                            ReplyKind::Failed
+                        }
+                        WhileAsleep::Reassurance => ReplyKind::Monitoring,
+                        WhileAsleep::Refusal => ReplyKind::Asleep,
+                        WhileAsleep::Page | WhileAsleep::PageOnly => ReplyKind::Page,
+                        _ if has_failed => ReplyKind::Failed,
+                        WhileAsleep::Hold if self.take_place(&mut state) => {
                             return self.enqueue(&mut state, self.deadline);
                         }
-                        RequestKind::Traffic(WhileAsleep::Hold) => ReplyKind::Unavailable,
-                        _ => ReplyKind::NotReady,
+                        WhileAsleep::Hold | WhileAsleep::Unavailable => ReplyKind::Unavailable,
                     }
                 }
             };
@@ -173,9 +180,8 @@ impl Hold {
     }
 
     fn enqueue(&mut self, state: &mut GateState, until: Timestamp) -> Option<Admitted> {
-        if matches!(self.kind, RequestKind::Traffic(_))
-            && !std::mem::replace(&mut self.is_held, true)
-        {
+        let wakes = matches!(self.kind, RequestKind::Traffic(_, answer) if answer.wakes());
+        if wakes && !std::mem::replace(&mut self.is_held, true) {
             state.held += 1;
             if matches!(state.position, GatePosition::Undecided { .. }) {
                 // In time, this calls the stop off.
@@ -197,12 +203,15 @@ impl Hold {
         let refusal = match kind {
             ReplyKind::Page => Some("page"),
             ReplyKind::Unavailable => Some("unavailable"),
+            ReplyKind::Asleep => Some("asleep"),
             ReplyKind::Failed => Some("failed"),
             ReplyKind::TimedOut => Some("timed_out"),
             ReplyKind::Status | ReplyKind::NotReady | ReplyKind::Monitoring => None,
         };
         if let Some(answer) = refusal {
+            let class = self.kind.class_while_asleep().as_str();
             metrics::counter!("reaper_refused_requests_total", "answer" => answer).increment(1);
+            metrics::counter!("reaper_turned_away_total", "class" => class).increment(1);
         }
         let view = &state.view;
         let status = match view.status {
@@ -261,7 +270,12 @@ impl AppGate {
 
 impl Drop for Hold {
     fn drop(&mut self) {
-        let mut state = self.gate.lock(self.gate.shared.clock.steady());
+        let now = self.gate.shared.clock.steady();
+        let mut state = self.gate.lock(now);
+        // No answer will settle its class, and its caller may well come back.
+        if !self.has_passed && matches!(self.kind, RequestKind::Traffic(..)) {
+            state.note_use(self.kind.class_while_asleep(), now);
+        }
         state.waiters.remove(&self.ticket);
         state.held -= u64::from(self.is_held);
         if self.has_place {

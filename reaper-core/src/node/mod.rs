@@ -83,7 +83,7 @@ struct Routing {
     gates: BTreeMap<AppId, Arc<AppGate>>,
     /// The gate of an app that the leaders have not named.
     default_position: GatePosition,
-    shortest_grace: Duration,
+    shortest_period: Duration,
 }
 
 impl Routing {
@@ -120,7 +120,7 @@ impl Node {
                 until: clock.steady() + BOOT_PATIENCE,
                 at_boot: true,
             },
-            shortest_grace: Duration::MAX,
+            shortest_period: Duration::MAX,
         };
         let shared = NodeShared {
             clock,
@@ -200,12 +200,13 @@ impl Node {
         let mut table =
             RouteTable { version: self.table_version.get() + 1, ..RouteTable::default() };
         table.routes.reserve(served.len());
-        state.shortest_grace = Duration::MAX;
+        state.shortest_period = Duration::MAX;
         for ServedRoute { route, .. } in served {
             let old = before.routes.get(&route.id).map(|old| &**old);
             let gate = match route.managed_app() {
                 Some((app, settings)) => {
-                    state.shortest_grace = state.shortest_grace.min(settings.grace_period);
+                    state.shortest_period =
+                        state.shortest_period.min(settings.brief_period_in_force());
                     Some(state.gate(app, &self.shared))
                 }
                 None => state.gate_behind(&route, old),

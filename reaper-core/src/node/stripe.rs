@@ -12,9 +12,42 @@ const CLOSED: u64 = 1;
 const WANTS_VISITOR: u64 = 1 << 1;
 const NEEDS_RECHECK: u64 = 1 << 2;
 const WAS_REFUSED: u64 = 1 << 3;
-const ONE_OPEN: u64 = 1 << 8;
-/// At the top, so that it wraps without touching the rest.
-const ONE_FINISHED: u64 = 1 << 32;
+/// A request has shown itself real since the last tally.
+const SAW_REAL: u64 = 1 << 4;
+/// One has ended that was taken for real without a look. Unlike `SAW_REAL`, this spares no other
+/// request its look, so overlapping bots cannot keep each other real.
+const SAW_ASSUMED: u64 = 1 << 5;
+const SAW_UNPROVEN: u64 = 1 << 6;
+const CLEARED_BY_TALLY: u64 = NEEDS_RECHECK | WAS_REFUSED | SAW_REAL | SAW_ASSUMED | SAW_UNPROVEN;
+const ONE_REAL_OPEN: u64 = 1 << 8;
+const ONE_OTHER_OPEN: u64 = 1 << 36;
+
+/// What a request counts as.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Weight {
+    Noise,
+    Unproven,
+    AssumedReal,
+    Real,
+}
+
+impl Weight {
+    fn flag(self) -> u64 {
+        match self {
+            Self::Noise => 0,
+            Self::Unproven => SAW_UNPROVEN,
+            Self::AssumedReal => SAW_ASSUMED,
+            Self::Real => SAW_REAL,
+        }
+    }
+
+    fn one_open(self) -> u64 {
+        match self {
+            Self::Noise | Self::Unproven => ONE_OTHER_OPEN,
+            Self::AssumedReal | Self::Real => ONE_REAL_OPEN,
+        }
+    }
+}
 
 /// One thread's share of an app's count, on a cache line of its own.
 #[derive(Debug)]
@@ -32,8 +65,10 @@ pub enum Passage {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Tally {
     pub open: u32,
-    /// It wraps; only a difference means anything.
-    pub finished: u32,
+    /// A real request is open, or has ended since the last tally.
+    pub has_real: bool,
+    /// An unproven one has ended since.
+    pub has_unproven: bool,
     pub needs_recheck: bool,
     pub was_refused: bool,
 }
@@ -42,7 +77,8 @@ impl Tally {
     pub fn sum(tallies: impl Iterator<Item = Self>) -> Self {
         tallies.fold(Self::default(), |sum, tally| Self {
             open: sum.open + tally.open,
-            finished: sum.finished.wrapping_add(tally.finished),
+            has_real: sum.has_real || tally.has_real,
+            has_unproven: sum.has_unproven || tally.has_unproven,
             needs_recheck: sum.needs_recheck || tally.needs_recheck,
             was_refused: sum.was_refused || tally.was_refused,
         })
@@ -56,8 +92,8 @@ impl Stripe {
 
     /// Counts a request as open, whatever the answer: each call needs one `leave`.
     #[inline]
-    pub fn enter(&self) -> Passage {
-        match self.0.fetch_add(ONE_OPEN, AcqRel) & (CLOSED | WANTS_VISITOR) {
+    pub fn enter(&self, weight: Weight) -> Passage {
+        match self.0.fetch_add(weight.one_open(), AcqRel) & (CLOSED | WANTS_VISITOR) {
             0 => Passage::Admitted,
             WANTS_VISITOR => {
                 self.0.fetch_and(!WANTS_VISITOR, AcqRel);
@@ -68,8 +104,30 @@ impl Stripe {
     }
 
     #[inline]
-    pub fn leave(&self) {
-        self.0.fetch_add(ONE_FINISHED - ONE_OPEN, AcqRel);
+    pub fn leave(&self, entered_as: Weight, earned: Weight) {
+        // In this order, so that a tally sees the request either open or ended.
+        if self.0.load(Acquire) & earned.flag() != earned.flag() {
+            self.0.fetch_or(earned.flag(), AcqRel);
+        }
+        self.0.fetch_sub(entered_as.one_open(), AcqRel);
+    }
+
+    /// Counts an open request as something else from now on.
+    #[inline]
+    pub fn reweigh(&self, from: Weight, to: Weight) {
+        if from.one_open() != to.one_open() {
+            self.0.fetch_add(to.one_open().wrapping_sub(from.one_open()), AcqRel);
+        }
+    }
+
+    /// Whether the gate is open and the app in real use, so that a request's class changes nothing.
+    #[inline]
+    pub fn is_in_real_use(&self) -> bool {
+        self.0.load(Acquire) & (SAW_REAL | CLOSED | WANTS_VISITOR) == SAW_REAL
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.load(Acquire) < ONE_REAL_OPEN
     }
 
     pub fn is_closed(&self) -> bool {
@@ -97,10 +155,12 @@ impl Stripe {
     }
 
     pub fn tally(&self) -> Tally {
-        let word = self.0.fetch_and(!(NEEDS_RECHECK | WAS_REFUSED), AcqRel);
+        let word = self.0.fetch_and(!CLEARED_BY_TALLY, AcqRel);
+        let real_open = word % ONE_OTHER_OPEN / ONE_REAL_OPEN;
         Tally {
-            open: (word % ONE_FINISHED / ONE_OPEN) as u32,
-            finished: (word / ONE_FINISHED) as u32,
+            open: (real_open + word / ONE_OTHER_OPEN) as u32,
+            has_real: real_open > 0 || word & (SAW_REAL | SAW_ASSUMED) != 0,
+            has_unproven: word & SAW_UNPROVEN != 0,
             needs_recheck: word & NEEDS_RECHECK != 0,
             was_refused: word & WAS_REFUSED != 0,
         }

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::atomic::Ordering::Relaxed, time::Duration
 
 use super::{BOOT_PATIENCE, Node, gate::GatePosition};
 use crate::{
-    model::{AppId, Declaration, Timestamp, Visitor, WakeSource, millis},
+    model::{AppId, Declaration, LastUse, Timestamp, Visitor, WakeSource, millis},
     ports::{
         link::{LastRequest, Link, LinkError, Load, NodeState, Report},
         store::Revision,
@@ -24,7 +24,7 @@ struct Outbox {
     last_stored: u64,
     /// Which of the host's declarations the leaders hold.
     registered: Option<u64>,
-    accesses: BTreeMap<AppId, (Timestamp, Option<Visitor>)>,
+    accesses: BTreeMap<AppId, (LastUse, Option<Visitor>)>,
     wakes: BTreeMap<AppId, (WakeSource, Option<Visitor>)>,
     refusals: BTreeMap<AppId, Option<Visitor>>,
     /// Some gates were set without the store, and may differ from what it says.
@@ -96,7 +96,7 @@ impl Node {
     async fn await_next_report(&self) {
         let tuning = &self.shared.tuning;
         // Often enough that a busy app never looks idle, nor a live node dead.
-        let useful = (self.state.lock().shortest_grace / 2).min(tuning.node_timeout / 3);
+        let useful = (self.state.lock().shortest_period / 2).min(tuning.node_timeout / 3);
         let mut left = tuning.report_interval.min(useful);
         let dating = async {
             while left > DATING_INTERVAL {
@@ -164,7 +164,11 @@ impl Node {
             if collected.load != Load::default() {
                 node_state.load.insert(app.clone(), collected.load);
             }
-            outbox.accesses.extend(collected.access.map(|access| (app.clone(), access)));
+            if collected.last_use.any.is_some() {
+                let (last_use, visitor) = outbox.accesses.entry(app.clone()).or_default();
+                *last_use = last_use.and(collected.last_use);
+                *visitor = collected.visitor.or(visitor.take());
+            }
             if let Some(wake) = collected.wake
                 && outbox.wakes.get(app).is_none_or(|(known, _)| *known < wake.0)
             {
@@ -176,9 +180,12 @@ impl Node {
         outbox.wakes.retain(|app, _| {
             state.gates.get(app).is_some_and(|gate| gate.lock(now).position == GatePosition::Asleep)
         });
-        let access = |(at, visitor): &(Timestamp, Option<Visitor>)| LastRequest {
-            age_ms: millis(now.since(*at)),
-            visitor: visitor.clone(),
+        let accesses = |time_of: fn(&LastUse) -> Option<Timestamp>| {
+            let requests = outbox.accesses.iter().filter_map(|(app, (last_use, visitor))| {
+                let age_ms = millis(now.since(time_of(last_use)?));
+                Some((app.clone(), LastRequest { age_ms, visitor: visitor.clone() }))
+            });
+            requests.collect()
         };
         let report = Report {
             node: self.id.clone(),
@@ -186,11 +193,8 @@ impl Node {
             last_stored: outbox.last_stored,
             routes: (outbox.registered != Some(state.declarations))
                 .then(|| Declaration::of(state.declared.clone())),
-            accesses: outbox
-                .accesses
-                .iter()
-                .map(|(app, seen)| (app.clone(), access(seen)))
-                .collect(),
+            accesses: accesses(|last_use| last_use.real),
+            unproven: accesses(|last_use| last_use.any.filter(|_| last_use.any > last_use.real)),
             wakes: outbox
                 .wakes
                 .iter()

@@ -15,8 +15,7 @@ impl UnmanagedRequests {
 
     pub fn enter(&self) -> Visit {
         let stripe = self.0.mine().get_or_init(|| Arc::new(Stripe::new(false)));
-        stripe.enter();
-        Visit::on(stripe)
+        Visit::enter(stripe, None).map_or(Visit::UNCOUNTED, |(visit, _)| visit)
     }
 
     pub fn stripes(&self) -> impl Iterator<Item = &Arc<Stripe>> {
@@ -25,6 +24,6 @@ impl UnmanagedRequests {
 
     /// Whether no request is open, and no old table of routes could still let one in.
     pub fn are_gone(self: &Arc<Self>) -> bool {
-        Arc::strong_count(self) == 1 && self.stripes().all(|stripe| stripe.tally().open == 0)
+        Arc::strong_count(self) == 1 && self.stripes().all(|stripe| stripe.is_empty())
     }
 }

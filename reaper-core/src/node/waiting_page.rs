@@ -5,7 +5,7 @@ use std::fmt::Write;
 use html_escape::encode_quoted_attribute_to_string as escape_into;
 
 use super::admission::Reply;
-use crate::model::{AppId, Route, Status};
+use crate::model::{AppId, Route, Status, header};
 
 const BUILT_IN: &str = include_str!("../../assets/waiting.html");
 const SCRIPT: &str = include_str!("../../assets/waiting.js");
@@ -18,8 +18,12 @@ pub fn preview(route: &Route, app_name: Option<&str>) -> String {
 /// The waiting page that answers a request, with the script that reloads it.
 pub fn render(reply: &Reply) -> String {
     let mut page = fill(&reply.route, Some(&reply.app), reply.app_name.as_deref(), reply.status);
-    let mut addition =
-        String::from(r#"<noscript><meta http-equiv="refresh" content="3"></noscript>"#);
+    // Fetching the image shows that a browser is there. Where a security policy blocks it, the
+    // reload does, since it comes from the site's own page.
+    let mut addition = format!(
+        r#"<img src="?{}" alt="" hidden><noscript><meta http-equiv="refresh" content="3"></noscript>"#,
+        header::WAKE_QUERY
+    );
     let elapsed = reply.booting_for.as_millis();
     let usual = reply.usual_boot.unwrap_or_default().as_millis();
     _ = write!(

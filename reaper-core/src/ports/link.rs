@@ -41,7 +41,11 @@ pub struct Report {
     pub(crate) last_stored: u64,
     /// Sent until a leader has it.
     pub(crate) routes: Option<Declaration>,
+    /// The last real request to each app.
     pub(crate) accesses: BTreeMap<AppId, LastRequest>,
+    /// The last unproven one, where that came later.
+    #[serde(default)]
+    pub(crate) unproven: BTreeMap<AppId, LastRequest>,
     pub(crate) wakes: BTreeMap<AppId, Option<Visitor>>,
     /// Who asks for each of those wakes.
     #[serde(default)]

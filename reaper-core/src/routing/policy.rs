@@ -18,6 +18,7 @@ pub(crate) struct Policy {
     pub ignores_bypass: bool,
     pub sleeps_after_failed_deploy: bool,
     pub grace_period: Duration,
+    pub brief_period: Duration,
     pub fail_timeout: Duration,
     /// Its own ranges and those of its dependents.
     pub schedule: Schedule,
@@ -30,8 +31,8 @@ pub(crate) struct Policy {
 impl Policy {
     /// For an app that has lost its routes, whose commands are still followed.
     pub fn unmanaged() -> Self {
-        let Settings { grace_period, fail_timeout, .. } = Settings::default();
-        Self { grace_period, fail_timeout, ..Self::default() }
+        let Settings { grace_period, brief_period, fail_timeout, .. } = Settings::default();
+        Self { grace_period, brief_period, fail_timeout, ..Self::default() }
     }
 
     pub fn settings(&self) -> impl Iterator<Item = &Settings> {
@@ -81,6 +82,7 @@ impl Policy {
         self.sleeps_after_failed_deploy = true;
         for settings in all {
             self.grace_period = self.grace_period.max(settings.grace_period);
+            self.brief_period = self.brief_period.max(settings.brief_period_in_force());
             self.fail_timeout = self.fail_timeout.max(settings.fail_timeout);
             self.is_dry_run |= settings.dry_run;
             self.ignores_bypass &= settings.bypass_traffic == BypassTraffic::Ignore;

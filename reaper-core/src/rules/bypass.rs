@@ -10,11 +10,12 @@ use http::HeaderMap;
 use super::Evaluation;
 use crate::{
     model::{
-        AppAlert, AppId, BypassCheck, BypassEvidence, BypassFinding, Domain, Route, Timestamp,
+        AppAlert, AppId, BypassCheck, BypassEvidence, BypassFinding, CallerAddress, Domain,
+        RequestHead, Route, Timestamp,
     },
     ports::cloud::{CloudError, LoggedRequest},
     routing::Policy,
-    traffic::is_bot_path,
+    traffic::{is_bot_path, is_front_door},
 };
 
 /// How long one such request keeps the app up. The platform keeps its logs no longer.
@@ -104,16 +105,20 @@ impl<'a> BypassScan<'a> {
             && self.now < request.at + LOOK_BACK
             && self.other_domains.iter().any(covers)
             && !self.sent_hosts.iter().any(covers)
-            && path != "/"
+            && !is_front_door(path)
             && !is_bot_path(path)
             && !self.is_filtered(request)
     }
 
     fn is_filtered(&self, request: &LoggedRequest) -> bool {
         let Ok(uri) = request.path.parse() else { return false };
-        self.policy
-            .settings()
-            .any(|settings| settings.monitoring_filters.matches(&uri, &HeaderMap::new()))
+        let headers = HeaderMap::new();
+        let mut extensions = http::Extensions::new();
+        if let Some(address) = request.address {
+            extensions.insert(CallerAddress(address));
+        }
+        let head = RequestHead::new(&request.method, &uri, &headers).with(&extensions);
+        self.policy.settings().any(|settings| settings.monitoring_filters.matches(head))
     }
 
     fn find(&mut self, domain: String, evidence: BypassEvidence) {

@@ -36,7 +36,7 @@ impl Evaluation<'_> {
         let record = self.record();
         // A dependent's requests do not wait for an app that fails to start, so none asks for it.
         let dependent_in_use = usage.dependents.is_ongoing
-            || usage.dependents.last_at.is_some_and(|at| now < at + policy.grace_period);
+            || now < usage.dependents.last.idle_at(policy.grace_period, policy.brief_period).0;
         if let Some(wake) = &record.wake {
             Some(wake.cause.clone())
         } else if record.management.is_releasing() {

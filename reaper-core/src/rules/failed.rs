@@ -1,17 +1,22 @@
 //! `Failed`: how each failure ends without anyone's help.
 
+use std::time::Duration;
+
 use super::{
     Evaluation, commands::StopResult, decision::ReadDepth, inputs::Situation,
     observation::CloudObservation, starting::PROBE_PATIENCE,
 };
 use crate::{
     model::{Cause, Failure, Phase, Progress, Running, Status},
-    ports::cloud::Answer,
+    ports::cloud::{Answer, Condition},
 };
 
 impl Evaluation<'_> {
     pub(super) fn while_failed(&mut self, failure: Failure) {
         match failure {
+            Failure::Start { timed_out: true } if self.finds_earlier_version_running() => {
+                self.follow_outside_start(Cause::Deployed)
+            }
             Failure::Start { .. } => self.after_failed_start(),
             Failure::NeverDeployed => self.follow_deployments_after_failure(),
             Failure::NotReady => self.look_again_after_pause(),
@@ -23,6 +28,18 @@ impl Evaluation<'_> {
     /// The reading that has just caused a failure cannot also end it.
     fn later_observation(&self) -> Option<CloudObservation<'_>> {
         self.observation.filter(|_| !self.has_changed_phase())
+    }
+
+    /// The late start may have succeeded after all, behind a newer one that came to nothing.
+    fn finds_earlier_version_running(&mut self) -> bool {
+        if !self.decision.needs_last_working_version() {
+            return false;
+        }
+        if self.has_changed_phase() {
+            self.ask_for_reading(ReadDepth::Full, Duration::ZERO);
+        }
+        self.later_observation()
+            .is_some_and(|seen| seen.is(&Condition::Running) && !seen.is_stopped_or_stopping())
     }
 
     fn after_failed_start(&mut self) {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::inputs::Situation;
-use crate::model::{AppRecord, Progress, StaysUp, Timestamp};
+use crate::model::{AppRecord, LastUse, Progress, StaysUp, Timestamp, TrafficClass};
 
 /// Added to the usual boot time before a range, for the reading that precedes the start.
 const EARLY_MARGIN: Duration = Duration::from_secs(2);
@@ -33,7 +33,8 @@ impl IdleRule<'_> {
             return None;
         }
         let is_ongoing = usage.own.is_ongoing || usage.dependents.is_ongoing;
-        let idle_at = if is_ongoing { now + policy.grace_period } else { self.idle_at() };
+        let open_until = now + policy.brief_period;
+        let idle_at = if is_ongoing { self.idle_at().max(open_until) } else { self.idle_at() };
         let earliest = idle_at.max(self.kept_up_until().unwrap_or_default());
         let outside_ranges = policy.schedule.first_gap(earliest.max(now), self.boot_lead())?;
         Some(if outside_ranges > now { outside_ranges } else { earliest })
@@ -66,23 +67,32 @@ impl IdleRule<'_> {
     }
 
     /// The last request, start or deployment, or else when the reaper began to manage the app.
-    fn last_own_use(&self) -> Timestamp {
-        let uses = [
-            self.situation.usage.own.last_at,
+    fn last_own_use(&self) -> LastUse {
+        let arrivals = [
             self.record.past.last_up_at,
             self.record.cloud.last_start.map(|start| start.at),
             self.record.management.since(),
         ];
-        uses.into_iter().flatten().max().unwrap_or(self.situation.now)
+        let came_up_at = arrivals.into_iter().flatten().max().or(Some(self.situation.now));
+        self.record.credit.last_use(self.situation.usage.own.last, came_up_at)
     }
 
-    pub(super) fn last_use(&self) -> Timestamp {
-        self.last_own_use().max(self.situation.usage.dependents.last_at.unwrap_or_default())
+    pub(super) fn last_use(&self) -> LastUse {
+        self.last_own_use().and(self.situation.usage.dependents.last)
     }
 
-    /// When the grace period ends.
+    fn end_of(&self, last_use: LastUse) -> (Timestamp, TrafficClass) {
+        last_use.idle_at(self.situation.policy.grace_period, self.situation.policy.brief_period)
+    }
+
+    /// When the grace period, or the brief period, ends.
     pub(super) fn idle_at(&self) -> Timestamp {
-        self.last_use() + self.situation.policy.grace_period
+        self.end_of(self.last_use()).0
+    }
+
+    pub fn kept_up_by(&self) -> Option<TrafficClass> {
+        let (idle_at, class) = self.end_of(self.last_use());
+        (self.situation.now < idle_at).then_some(class)
     }
 
     pub(super) fn unsettled_deployment(&self) -> Option<StaysUp> {
@@ -114,7 +124,7 @@ impl IdleRule<'_> {
             Some(StaysUp::Needed)
         } else if self.idle_at() <= now {
             None
-        } else if usage.dependents.last_at >= Some(self.last_own_use()) {
+        } else if self.end_of(usage.dependents.last) >= self.end_of(self.last_own_use()) {
             Some(StaysUp::Needed)
         } else {
             Some(StaysUp::Traffic)

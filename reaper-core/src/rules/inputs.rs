@@ -1,7 +1,9 @@
 //! What a decision rests on, besides the app's record.
 
 use crate::{
-    model::{AppCost, BypassCheck, DeploymentId, Options, StaysUp, Timestamp, WakeRequest},
+    model::{
+        AppCost, BypassCheck, DeploymentId, LastUse, Options, StaysUp, Timestamp, WakeRequest,
+    },
     ports::cloud::{Answer, CloudError, Deployment, Listing},
     routing::Policy,
 };
@@ -41,7 +43,7 @@ pub(crate) struct Usage {
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Activity {
-    pub last_at: Option<Timestamp>,
+    pub last: LastUse,
     /// A request is open or held.
     pub is_ongoing: bool,
 }

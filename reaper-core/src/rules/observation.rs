@@ -181,6 +181,9 @@ impl<'a> Evaluation<'a> {
         // At the first reading every deployment is new, however old it is.
         let has_just_appeared = is_new_and_foreign && serial_before.is_some();
         let ended_lately = cloud.last_start.is_some_and(|start| now < start.at + LONGEST_LAG);
+        if has_just_appeared && matches!(latest, Some((Action::Start, _))) {
+            self.decision.record.credit.grant_grace();
+        }
         Some(CloudObservation {
             age: now.since(asked_at),
             condition,

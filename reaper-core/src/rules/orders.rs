@@ -35,6 +35,9 @@ impl Decision {
     pub fn wake(&mut self, wake: &WakeRequest, is_dry_run: bool) {
         let is_admin = wake.source == WakeSource::Admin;
         let record = &mut self.record;
+        if is_admin {
+            record.credit.grant_grace();
+        }
         let can_help = match record.phase {
             Phase::Unknown { .. } | Phase::Stopping | Phase::Down | Phase::Starting(_) => true,
             Phase::Failed(Failure::Start { .. }) => true,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Evaluation, FOLLOW_INTERVAL, decision::ReadDepth};
+use super::{Evaluation, FOLLOW_INTERVAL, decision::ReadDepth, up::FRESH_ENOUGH};
 use crate::{
     model::{
         Action, Awaited, Backoff, Boot, Cause, Closing, Failure, Phase, Progress, Running,
@@ -113,7 +113,10 @@ impl Evaluation<'_> {
         {
             return;
         }
-        let was_read_in_full = self.observation.is_some_and(|seen| seen.condition.is_some());
+        // A reading that has waited out a store's outage may not show a start sent meanwhile.
+        let oldest = self.situation.options.tuning.resend_after.max(FRESH_ENOUGH);
+        let was_read_in_full =
+            self.observation.is_some_and(|seen| seen.condition.is_some() && seen.age <= oldest);
         if !was_read_in_full || self.record().cloud.is_deploying {
             return self.ask_for_reading(ReadDepth::Full, FOLLOW_INTERVAL);
         }

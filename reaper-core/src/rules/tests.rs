@@ -59,7 +59,12 @@ impl Life {
         Self {
             record: AppRecord::default(),
             now: Timestamp(1_000_000),
-            policy: Policy { grace_period, fail_timeout, ..Policy::default() },
+            policy: Policy {
+                grace_period,
+                brief_period: grace_period,
+                fail_timeout,
+                ..Policy::default()
+            },
             usage: Usage::default(),
             brake: None,
             managed: true,

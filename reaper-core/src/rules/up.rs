@@ -18,7 +18,7 @@ const CLOSING_WINDOW: Duration = Duration::from_secs(5);
 pub(crate) const SEND_WINDOW: Duration = Duration::from_secs(5);
 
 /// The oldest reading on which a stop is begun.
-const FRESH_ENOUGH: Duration = Duration::from_secs(10);
+pub(super) const FRESH_ENOUGH: Duration = Duration::from_secs(10);
 
 /// What the inputs say about whether the app can be stopped right now.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -141,7 +141,7 @@ impl Evaluation<'_> {
                 Closing::Unanswered { ask_again_at: now + options.tuning.report_interval }
             }
             Closing::Asked { .. } if nodes_answered => {
-                let idle_for = now.since(self.idle_rule().last_use());
+                let idle_for = now.since(self.idle_rule().last_use().any.unwrap_or(now));
                 return self.stop(Cause::Idle(Duration::from_secs(idle_for.as_secs())));
             }
             Closing::Asked { .. } => closing,
@@ -213,6 +213,7 @@ impl Evaluation<'_> {
     }
 
     fn stop(&mut self, cause: Cause) {
+        self.decision.record.credit.note_stop(self.situation.usage.own.last);
         self.decision.enter(Phase::Stopping, cause);
         self.decision.record.stopped_by_reaper = true;
         self.decision.record_command(Action::Stop);

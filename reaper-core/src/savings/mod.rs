@@ -1,6 +1,7 @@
 //! What sleeps save, as arithmetic on amounts that are rounded only on the way out.
 
 mod figures;
+pub mod replay;
 
 use std::collections::BTreeMap;
 

@@ -1,14 +1,34 @@
-//! What a request is to the reaper, judged by its head alone.
+//! What a request is to the reaper, and what it gets while its app sleeps.
 
+mod claim;
 mod paths;
+mod repeats;
+mod senders;
+mod signals;
 
-use http::{
-    HeaderMap, Method,
-    header::{ACCEPT, UPGRADE},
+use std::time::Duration;
+
+use http::HeaderMap;
+use parking_lot::Mutex;
+
+pub(crate) use self::{
+    claim::Claim,
+    paths::{is_bot_path, is_front_door},
+    repeats::Repeats,
 };
+use self::{
+    repeats::Patience,
+    senders::Sender,
+    signals::{Signals, is_navigation},
+};
+use crate::model::{ApiBehavior, RequestHead, Settings, Timestamp, Traffic, TrafficClass, header};
 
-pub(crate) use self::paths::is_bot_path;
-use crate::model::{ApiBehavior, Settings, header};
+#[cfg(test)]
+mod tests;
+
+/// A write with a monitor's name may be its alert. But the same one, on and on, is its check.
+const MONITORS_WRITES: Patience =
+    Patience { repeats_for: Duration::from_secs(3600), longest_pause: Duration::from_secs(600) };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum RequestKind {
@@ -16,64 +36,138 @@ pub(crate) enum RequestKind {
     Status,
     /// The waiting page asks whether the app is ready.
     Poll,
-    Monitoring,
-    Traffic(WhileAsleep),
+    /// A browser has just shown the waiting page.
+    PageShown,
+    Traffic(Judgement, WhileAsleep),
 }
 
-/// What a request that is traffic gets while its app sleeps.
+/// What a request gets while its app sleeps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum WhileAsleep {
+    /// A monitor is told that all is well.
+    Reassurance,
+    /// A 503, and no wake.
+    Refusal,
+    /// The waiting page, which wakes the app if it is run.
+    PageOnly,
     Page,
     Unavailable,
     Hold,
 }
 
-/// The kind of a request that says in a header that it is not traffic.
-#[inline]
-pub(crate) fn marked_kind(headers: &HeaderMap) -> Option<RequestKind> {
-    // Comparing a request's few names, mostly by their length, is cheaper than hashing two.
-    let is_marked =
-        headers.keys().any(|name| matches!(name.as_str(), header::REAPER | header::MONITORING));
-    is_marked.then(|| read_marks(headers))?
-}
+impl WhileAsleep {
+    fn of(claim: Claim, settings: &Settings, head: RequestHead<'_>) -> Self {
+        let gets_page = settings.allow_waiting_page && is_navigation(head);
+        match claim {
+            Claim::Monitor => Self::Reassurance,
+            Claim::Bot | Claim::Forgotten => Self::Refusal,
+            Claim::Navigation | Claim::StrayNavigation if gets_page => Self::PageOnly,
+            _ if gets_page => Self::Page,
+            _ if settings.api_behavior == ApiBehavior::Unavailable => Self::Unavailable,
+            _ => Self::Hold,
+        }
+    }
 
-#[cold]
-fn read_marks(headers: &HeaderMap) -> Option<RequestKind> {
-    let asks = |word: &[u8]| {
-        headers.get_all(header::REAPER).iter().any(|v| v.as_bytes().eq_ignore_ascii_case(word))
-    };
-    if asks(b"status") {
-        Some(RequestKind::Status)
-    } else if asks(b"poll") {
-        Some(RequestKind::Poll)
-    } else {
-        headers.contains_key(header::MONITORING).then_some(RequestKind::Monitoring)
+    pub fn wakes(self) -> bool {
+        matches!(self, Self::Page | Self::Unavailable | Self::Hold)
     }
 }
 
-#[cold]
-pub(crate) fn traffic_kind(
-    settings: &Settings,
-    method: &Method,
-    headers: &HeaderMap,
-) -> RequestKind {
-    let navigates = matches!(*method, Method::GET | Method::HEAD) && !headers.contains_key(UPGRADE);
-    RequestKind::Traffic(match settings.api_behavior {
-        _ if settings.allow_waiting_page && navigates && accepts_html(headers) => WhileAsleep::Page,
-        ApiBehavior::Unavailable => WhileAsleep::Unavailable,
-        ApiBehavior::Hold => WhileAsleep::Hold,
-    })
+impl RequestKind {
+    const MONITOR: Self = Self::Traffic(Judgement::of(Claim::Monitor), WhileAsleep::Reassurance);
+
+    /// The kind of a request that a mark or a filter sets apart from the app's traffic.
+    #[inline]
+    pub fn if_set_apart(settings: &Settings, head: RequestHead<'_>) -> Option<Self> {
+        // Comparing a request's few names, mostly by their length, is cheaper than hashing two.
+        let is_marked = head
+            .headers
+            .keys()
+            .any(|name| matches!(name.as_str(), header::REAPER | header::MONITORING));
+        if is_marked && let Some(kind) = Self::from_marks(head.headers) {
+            Some(kind)
+        } else if head.uri.query() == Some(header::WAKE_QUERY) {
+            Some(Self::PageShown)
+        } else {
+            settings.monitoring_filters.matches(head).then_some(Self::MONITOR)
+        }
+    }
+
+    #[cold]
+    fn from_marks(headers: &HeaderMap) -> Option<Self> {
+        let asks = |word: &[u8]| {
+            headers.get_all(header::REAPER).iter().any(|v| v.as_bytes().eq_ignore_ascii_case(word))
+        };
+        if asks(b"status") {
+            Some(Self::Status)
+        } else if asks(b"poll") {
+            Some(Self::Poll)
+        } else {
+            headers.contains_key(header::MONITORING).then_some(Self::MONITOR)
+        }
+    }
+
+    /// The kind of a request that nothing sets apart.
+    pub fn of(judgement: Judgement, settings: &Settings, head: RequestHead<'_>) -> Self {
+        Self::Traffic(judgement, WhileAsleep::of(judgement.claim, settings, head))
+    }
+
+    /// Its class if it finds its app asleep.
+    pub fn class_while_asleep(self) -> TrafficClass {
+        match self {
+            Self::Status => TrafficClass::Noise,
+            Self::Poll | Self::PageShown => TrafficClass::Unproven,
+            Self::Traffic(judgement, answer) if answer.wakes() => {
+                judgement.claim.presumed_class().max(TrafficClass::Unproven)
+            }
+            Self::Traffic(..) => TrafficClass::Noise,
+        }
+    }
 }
 
-fn accepts_html(headers: &HeaderMap) -> bool {
-    let values = headers.get_all(ACCEPT).iter().filter_map(|value| value.to_str().ok());
-    values.flat_map(|value| value.split(',')).any(|range| {
-        let mut parts = range.split(';').map(str::trim);
-        let refuses = |part: &str| {
-            part.strip_prefix(['q', 'Q']).and_then(|q| q.strip_prefix('=')?.parse().ok())
-                == Some(0.0)
+/// What the reaper makes of a request that nothing sets apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Judgement {
+    pub claim: Claim,
+    /// For a browser's socket: how long it counts after its browser last did something new.
+    pub forget_after: Option<Duration>,
+}
+
+impl Judgement {
+    pub const fn of(claim: Claim) -> Self {
+        Self { claim, forget_after: None }
+    }
+
+    /// The clock and the app's `repeats` are used only for a request that a timer may have sent.
+    pub fn new(
+        settings: &Settings,
+        head: RequestHead<'_>,
+        repeats: &Mutex<Repeats>,
+        now: impl FnOnce() -> Timestamp,
+    ) -> Self {
+        let signals = Signals::of(head);
+        let claim = match settings.traffic {
+            Traffic::Real => Claim::of(head, signals),
+            Traffic::All => Claim::Proven,
         };
-        parts.next().is_some_and(|media| media.eq_ignore_ascii_case("text/html"))
-            && !parts.any(refuses)
-    })
+        match (signals.sender, settings.forget_tabs_after) {
+            (Sender::Browser, Some(_)) if signals.is_navigation => {
+                repeats.lock().note_activity(head, now());
+                Self::of(claim)
+            }
+            (Sender::Browser, Some(after)) if claim != Claim::Bot => {
+                let patience = Patience { repeats_for: after, longest_pause: after };
+                if repeats.lock().is_stale(head, signals.is_socket, patience, now()) {
+                    Self::of(Claim::Forgotten)
+                } else {
+                    Self { claim, forget_after: signals.is_socket.then_some(after) }
+                }
+            }
+            (Sender::Monitor, _) if claim == Claim::Use => {
+                let is_check = repeats.lock().is_stale(head, false, MONITORS_WRITES, now());
+                Self::of(if is_check { Claim::Bot } else { claim })
+            }
+            _ => Self::of(claim),
+        }
+    }
 }

@@ -1,4 +1,4 @@
-//! The paths that only bots ask for.
+//! The paths that say something about who asks for them.
 
 /// Files that crawlers fetch by convention, whole or as the start of a name.
 const FOR_CRAWLERS: [&str; 9] = [
@@ -37,6 +37,11 @@ pub(crate) fn is_bot_path(path: &str) -> bool {
         name => path == name,
     });
     is_for_crawlers || path.split('/').any(is_secret)
+}
+
+/// What anything that finds a domain asks for first, so that a success there proves nothing.
+pub(crate) fn is_front_door(path: &str) -> bool {
+    matches!(path, "/" | "/favicon.ico")
 }
 
 /// `.env`, `.env.local` and `.git`, but not `.github` or `repo.git`.

@@ -9,6 +9,7 @@ use http::{
 use http_body::Body as _;
 use http_body_util::{Either, Empty};
 use hyper::{body::Incoming, upgrade::OnUpgrade};
+use reaper_core::CallerAddress;
 use reaper_core::header::is_platform_refusal;
 use reaper_tower::{Gate, ReaperBody, Verdict, Visit};
 
@@ -23,11 +24,17 @@ impl Peer {
     /// Takes a request through the gate to its app.
     pub(super) async fn serve(
         &self,
-        head: Parts,
+        mut head: Parts,
         body: Incoming,
         upstream: &Upstream,
         host: HeaderValue,
     ) -> Response<Body> {
+        let slot = upstream.route.route().reaper.as_ref();
+        if slot.is_some_and(|slot| slot.config.monitoring_filters.need_address())
+            && let Some(address) = headers::caller(&head.headers, &self.address, self.is_trusted)
+        {
+            head.extensions.insert(CallerAddress(address));
+        }
         let verdict = Gate::pass_to(&upstream.route, &head).await;
         let is_repeatable =
             matches!(head.method, Method::GET | Method::HEAD) && body.is_end_stream();

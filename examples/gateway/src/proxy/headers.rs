@@ -1,11 +1,19 @@
 //! The headers that a proxy must drop, set and rewrite.
 
+
+
+use std::net::IpAddr;
+
 use http::{
     HeaderMap, HeaderName, HeaderValue, Uri,
     header::{self, CONNECTION, COOKIE, LOCATION, SET_COOKIE},
     uri::Scheme,
 };
+
+
 use reaper_core::Target;
+
+
 
 use super::hosts::bare;
 
@@ -92,6 +100,12 @@ pub fn set_forwarded(
         scheme: headers.entry(&PROTO).or_insert(HeaderValue::from_static("http")).clone(),
         host: headers.entry(&HOST).or_insert_with(|| host.clone()).clone(),
     }
+}
+
+/// Behind a trusted proxy, the last address that it has added: the caller can write the others.
+pub fn caller(headers: &HeaderMap, peer: &HeaderValue, is_trusted: bool) -> Option<IpAddr> {
+    let forwarded = headers.get_all(&FOR).iter().next_back().filter(|_| is_trusted);
+    forwarded.unwrap_or(peer).to_str().ok()?.rsplit(',').next()?.trim().parse().ok()
 }
 
 /// HTTP/2 may split cookies over several lines; HTTP/1.1 may not.

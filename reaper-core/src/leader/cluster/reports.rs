@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use super::Cluster;
 use crate::{
     leader::{EngineEvent, EngineHandle, Key, Replica, Transaction},
-    model::{AppId, Cause, NodeId, WakeRequest, WakeSource},
+    model::{AppId, Cause, LastUse, NodeId, TrafficClass, WakeRequest, WakeSource},
     ports::{
         link::{Link, LinkError, Receipt, Report, Update},
         store::{Revision, StoreError},
@@ -111,15 +111,17 @@ impl Transaction<'_> {
             self.put(Key::Node(node), &report.node_state);
         }
         let now = self.now;
-        let accesses = report.accesses.iter();
-        let accesses = accesses.map(|(app, seen)| {
-            (app, now - Duration::from_millis(seen.age_ms), seen.visitor.as_ref())
+        let real = report.accesses.iter().map(|access| (TrafficClass::Real, access));
+        let unproven = report.unproven.iter().map(|access| (TrafficClass::Unproven, access));
+        let accesses = real.chain(unproven).map(|(class, (app, seen))| {
+            let at = now - Duration::from_millis(seen.age_ms);
+            (app, LastUse::of(class, Some(at)), seen.visitor.as_ref())
         });
         // Whatever traffic the store has lost counts as one request, now, on each of its apps.
         let routes = report.routes.as_ref().filter(|_| was_forgotten);
         let lost =
             routes.map(|routes| snapshot.apps_served_with(&routes.routes)).unwrap_or_default();
-        self.note_accesses(accesses.chain(lost.iter().map(|app| (app, now, None))));
+        self.note_accesses(accesses.chain(lost.iter().map(|app| (app, LastUse::real(now), None))));
         let mut decisions = BTreeMap::new();
         for (app, visitor) in &report.wakes {
             let source = report.wake_sources.get(app).copied().unwrap_or_default();

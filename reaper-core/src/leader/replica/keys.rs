@@ -8,8 +8,8 @@ use serde_json::Value;
 use super::unreadable::Flaw;
 use crate::{
     model::{
-        AppAlert, AppId, AppRecord, Declaration, Edit, HistoryEntry, KillSwitch, NodeId, Route,
-        RouteId, Settings, Timestamp, Visitor, format::UnknownKeys,
+        AppAlert, AppId, AppRecord, Declaration, Edit, HistoryEntry, KillSwitch, LastUse, NodeId,
+        Route, RouteId, Settings, Timestamp, Visitor, format::UnknownKeys,
     },
     ports::{
         link::NodeState,
@@ -75,8 +75,22 @@ impl fmt::Display for Key<'_> {
 /// An app's last access, from any node.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct LastAccess {
-    pub at: Timestamp,
+    at: Timestamp,
+    /// Present if the last access was not real: when the last real one was, or else zero.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    real_at: Option<Timestamp>,
     pub visitor: Option<Visitor>,
+}
+
+impl LastAccess {
+    pub fn new(last_use: LastUse, visitor: Option<Visitor>) -> Self {
+        let real_at = (last_use.real != last_use.any).then(|| last_use.real.unwrap_or_default());
+        Self { at: last_use.any.unwrap_or_default(), real_at, visitor }
+    }
+
+    pub fn last_use(&self) -> LastUse {
+        LastUse { real: self.real_at.or(Some(self.at)), any: Some(self.at) }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

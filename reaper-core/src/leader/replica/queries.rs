@@ -8,8 +8,8 @@ use std::{
 use super::{keys::Key, snapshot::Snapshot};
 use crate::{
     model::{
-        AppId, AppRecord, Currency, NodeId, Options, Phase, Route, RouteId, Status, StaysUp,
-        Timestamp,
+        AppId, AppRecord, Currency, LastUse, NodeId, Options, Phase, Route, RouteId, Status,
+        StaysUp, Timestamp,
     },
     ports::{
         cloud::AppRef,
@@ -85,8 +85,8 @@ impl Snapshot {
         routes.iter().filter_map(app_behind).collect()
     }
 
-    pub fn last_access(&self, app: &AppId) -> Option<Timestamp> {
-        self.traffic.get(app).map(|traffic| traffic.value.at)
+    pub fn last_request(&self, app: &AppId) -> LastUse {
+        self.traffic.get(app).map(|traffic| traffic.value.last_use()).unwrap_or_default()
     }
 
     /// The requests open and held on all nodes, at their last reports.
@@ -173,16 +173,16 @@ impl Snapshot {
 
     fn usage(&self, app: &AppId, dependents: &[AppId]) -> Usage {
         let activity = |app| Activity {
-            last_at: self.last_access(app),
+            last: self.last_request(app),
             is_ongoing: self.load(app) != Load::default(),
         };
         let mut usage = Usage { own: activity(app), ..Usage::default() };
         for dependent in dependents {
-            let Activity { last_at, is_ongoing } = activity(dependent);
+            let Activity { last, is_ongoing } = activity(dependent);
             let record = self.record(dependent);
             // A dependent that boots, or has only just come up, is about to be used.
             let all = &mut usage.dependents;
-            all.last_at = all.last_at.max(last_at).max(record.past.last_up_at);
+            all.last = all.last.and(record.credit.last_use(last, record.past.last_up_at));
             all.is_ongoing |=
                 is_ongoing || record.status() == Status::WaitingForUp && record.is_managed();
             usage.dependents_kept_up_until =

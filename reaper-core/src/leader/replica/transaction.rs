@@ -9,7 +9,7 @@ use super::{
     snapshot::Snapshot,
 };
 use crate::{
-    model::{Action, AppId, Audience, FinishedSleep, NodeId, Options, Timestamp, Visitor},
+    model::{Action, AppId, Audience, FinishedSleep, LastUse, NodeId, Options, Timestamp, Visitor},
     ports::store::{Batch, Revision, Shelf, Write},
     rules::Decision,
 };
@@ -73,25 +73,22 @@ impl<'a> Transaction<'a> {
     /// remember it even if the node that declared the need goes away.
     pub fn note_accesses<'v>(
         &mut self,
-        accesses: impl IntoIterator<Item = (&'v AppId, Timestamp, Option<&'v Visitor>)>,
+        accesses: impl IntoIterator<Item = (&'v AppId, LastUse, Option<&'v Visitor>)>,
     ) {
         let snapshot = self.snapshot;
         let mut latest = BTreeMap::new();
-        for (app, at, visitor) in accesses {
-            for each in snapshot
-                .catalogue
-                .with_needs(app)
-                .filter(|each| snapshot.last_access(each) < Some(at))
-            {
-                let known = latest.entry(each).or_insert((at, visitor));
-                *known = (known.0.max(at), known.1.or(visitor));
+        for (app, last_use, visitor) in accesses {
+            for each in snapshot.catalogue.with_needs(app) {
+                let known = latest.entry(each).or_insert((snapshot.last_request(each), None));
+                *known = (known.0.and(last_use), known.1.or(visitor));
             }
         }
-        for (app, (at, visitor)) in latest {
+        latest.retain(|app, (last_use, _)| *last_use != snapshot.last_request(app));
+        for (app, (last_use, visitor)) in latest {
             let visitor =
                 visitor.or_else(|| snapshot.traffic.get(app)?.value.visitor.as_ref()).cloned();
             self.expect(Key::Traffic(app));
-            self.put(Key::Traffic(app), &LastAccess { at, visitor });
+            self.put(Key::Traffic(app), &LastAccess::new(last_use, visitor));
         }
     }
 

@@ -1,6 +1,7 @@
 //! All that the reaper remembers of an app. Only the rules change it.
 
 mod bypass;
+mod credit;
 mod phase;
 mod stored;
 
@@ -9,10 +10,12 @@ use serde::{Deserialize, Serialize};
 use self::stored::StoredRecord;
 pub(crate) use self::{
     bypass::{BypassCheck, BypassEvidence, BypassFinding},
+    credit::{Credit, LastUse},
     phase::{Backoff, Boot, Closing, Failure, Phase, Running, StartStep, Startup, Trouble},
 };
 use super::{
     cause::Cause,
+    class::TrafficClass,
     deployment::{Action, Progress},
     id::{DeploymentId, OwnerId},
     options::Options,
@@ -43,6 +46,7 @@ pub(crate) struct AppRecord {
     pub failed_starts: Option<Backoff>,
     pub trouble: Option<Trouble>,
     pub bypass: BypassCheck,
+    pub credit: Credit,
     /// An admin has forbidden a stop until then.
     pub keep_up_until: Option<Timestamp>,
     /// The sleep that is being counted. It runs from the end of the reaper's stop to any start.
@@ -224,6 +228,9 @@ pub(crate) struct HistoryEntry {
     pub transition: Transition,
     /// How long the state before it lasted.
     pub lasted_ms: u64,
+    /// For the beginning of a wake that a request caused: that request's class.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub woken_by: Option<TrafficClass>,
 
     /// The sleep that has ended since the entry before.
     pub sleep: Option<FinishedSleep>,

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     AppRecord, CloudView, LastStart, Management, Past, PendingCommand, WakeRequest,
     bypass::BypassCheck,
+    credit::Credit,
     phase::{Backoff, Boot, Closing, Failure, Phase, Running, StartStep, Startup, Trouble},
 };
 use crate::model::{AppCost, Cause, FinishedSleep, OwnerId, Sleep, Status, Timestamp, Visitor};
@@ -55,6 +56,8 @@ pub(super) struct StoredRecord {
     has_resent: bool,
     #[serde(skip_serializing_if = "is_default")]
     bypass: BypassCheck,
+    #[serde(skip_serializing_if = "is_default")]
+    credit: Credit,
     #[serde(skip_serializing_if = "is_default")]
     missing_since: Option<Timestamp>,
     #[serde(skip_serializing_if = "is_default")]
@@ -159,6 +162,7 @@ impl From<StoredRecord> for AppRecord {
             failed_starts: stored.failed_starts,
             trouble: stored.trouble,
             bypass: stored.bypass,
+            credit: stored.credit,
             keep_up_until: stored.keep_up_until,
             sleep: stored.sleep,
             epoch: stored.epoch,
@@ -207,6 +211,7 @@ impl From<AppRecord> for StoredRecord {
             failed_starts: record.failed_starts,
             trouble: record.trouble,
             bypass: record.bypass,
+            credit: record.credit,
             missing_since: cloud.missing_since,
             list_behind_since: cloud.list_behind_since,
             ..Self::default()

@@ -2,11 +2,12 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-    fmt,
+    fmt::{self, Write},
     sync::{Arc, LazyLock, Weak},
 };
 
-use http::{HeaderMap, HeaderName, Uri, header::USER_AGENT};
+use arrayvec::ArrayString;
+use http::{HeaderName, header::USER_AGENT};
 use parking_lot::Mutex;
 use regex::bytes::{RegexSet, RegexSetBuilder};
 use serde::Serialize;
@@ -14,7 +15,7 @@ use serde_json::{Value, json};
 
 use crate::{
     model::{
-        Invalid, MAX_VISITOR_TEXT,
+        Invalid, MAX_VISITOR_TEXT, RequestHead,
         format::{
             Format, Label, ListOf, Optional, Table, UnknownKeys, read_choice, read_text,
             table_schema,
@@ -23,6 +24,7 @@ use crate::{
     sync::PerThread,
 };
 
+const LONGEST_ADDRESS: usize = 45;
 const MAX_FILTERS: usize = 100;
 const MAX_REGEX_LENGTH: usize = 1000;
 /// Of all the regexes of one route on one source, compiled.
@@ -43,6 +45,10 @@ pub enum Source {
     Header(String),
     /// Any value of this query parameter, decoded.
     Query(String),
+    /// The method, in capitals.
+    Method,
+    /// The [caller's address](crate::CallerAddress), as text.
+    Address,
 }
 
 /// Marks the requests in whose `source` the `regex` is found as monitoring.
@@ -80,6 +86,8 @@ const SOURCES: &[(&str, MakeSource)] = &[
     ("user_agent", |name| name.is_none().then_some(Source::UserAgent)),
     ("header", |name| name.map(Source::Header)),
     ("query", |name| name.map(Source::Query)),
+    ("method", |name| name.is_none().then_some(Source::Method)),
+    ("address", |name| name.is_none().then_some(Source::Address)),
 ];
 
 impl Format for Filter {
@@ -129,6 +137,8 @@ enum RequestPart {
     Uri,
     Header(HeaderName),
     Query(String),
+    Method,
+    Address,
 }
 
 /// Thousands of routes tend to have the same few filters, which are large once compiled.
@@ -171,18 +181,29 @@ impl Filters {
         self.0.as_ref().map_or(&[], |compiled| &compiled.filters)
     }
 
+    /// Whether any of them needs a [`CallerAddress`](crate::CallerAddress) on the request.
+    pub fn need_address(&self) -> bool {
+        self.as_slice().iter().any(|filter| filter.source == Source::Address)
+    }
+
     #[inline]
-    pub(crate) fn matches(&self, uri: &Uri, headers: &HeaderMap) -> bool {
-        self.0.as_ref().is_some_and(|compiled| compiled.matches(uri, headers))
+    pub(crate) fn matches(&self, head: RequestHead<'_>) -> bool {
+        self.0.as_ref().is_some_and(|compiled| compiled.matches(head))
     }
 }
 
 impl Compiled {
-    fn matches(&self, uri: &Uri, headers: &HeaderMap) -> bool {
+    fn matches(&self, head: RequestHead<'_>) -> bool {
+        let RequestHead { method, uri, headers, .. } = head;
         let searches = self.clones.mine().get_or_init(|| self.searches.as_slice().into());
         searches.iter().any(|(part, regexes)| {
             let found = |text: &str| regexes.is_match(text.as_bytes());
             match part {
+                RequestPart::Method => found(method.as_str()),
+                RequestPart::Address => head.address().is_some_and(|address| {
+                    let mut text = ArrayString::<LONGEST_ADDRESS>::new();
+                    write!(text, "{address}").is_ok() && found(&text)
+                }),
                 RequestPart::Path => found(uri.path()),
                 RequestPart::Uri => found(uri.path_and_query().map_or("/", |both| both.as_str())),
                 RequestPart::Header(name) => {
@@ -206,6 +227,8 @@ fn searches(filters: &[Filter]) -> Result<Vec<(RequestPart, RegexSet)>, Invalid>
         let part = match source {
             Source::Path => RequestPart::Path,
             Source::Uri => RequestPart::Uri,
+            Source::Method => RequestPart::Method,
+            Source::Address => RequestPart::Address,
             Source::UserAgent => RequestPart::Header(USER_AGENT),
             Source::Header(name) => RequestPart::Header(header_name(name)?),
             Source::Query(name) => RequestPart::Query(name.clone()),

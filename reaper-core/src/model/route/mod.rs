@@ -19,7 +19,7 @@ pub use self::{
     address::{Domain, Target},
     filter::{Filter, Filters, Source},
     range::Range,
-    settings::{AfterFailedDeploy, ApiBehavior, BypassTraffic, Settings},
+    settings::{AfterFailedDeploy, ApiBehavior, BypassTraffic, Settings, Traffic},
     slot::Slot,
 };
 pub(crate) use self::{

@@ -51,6 +51,16 @@ choices! {
     }
 }
 
+choices! {
+    /// Which requests wake the app and keep it up.
+    pub enum Traffic {
+        /// Those that may come from someone who uses it.
+        Real = "real",
+        /// All that match no filter, crawlers and scanners too.
+        All = "all",
+    }
+}
+
 table! {
     /// The reaper's settings on one route. Durations are whole seconds.
     #[derive(Clone, Debug, PartialEq)]
@@ -87,6 +97,12 @@ table! {
         pub after_failed_deploy: AfterFailedDeploy as AfterFailedDeploy = AfterFailedDeploy::StayUp,
         /// Never stop this app, and start it only if the reaper had stopped it.
         pub dry_run: bool as Flag = false,
+        /// Whether bots are ignored, or every request counts.
+        pub traffic: Traffic as Traffic = Traffic::Real,
+        /// How long a request that may not be a real visitor's keeps the app up.
+        pub brief_period: Duration as Period = Duration::from_secs(300),
+        /// After how long a browser that only repeats requests, or holds a socket, stops counting.
+        pub forget_tabs_after: Option<Duration> as Optional<Period> = None,
     }
 }
 
@@ -107,6 +123,14 @@ impl Settings {
         let mut settings = defaults.clone();
         settings.read_table(Table::new(value, UnknownKeys::Refuse)?)?;
         Ok(settings)
+    }
+
+    /// How long an unproven request keeps the app up.
+    pub(crate) fn brief_period_in_force(&self) -> Duration {
+        match self.traffic {
+            Traffic::Real => self.brief_period.min(self.grace_period),
+            Traffic::All => self.grace_period,
+        }
     }
 
     pub(super) fn read_table(&mut self, mut table: Table<'_>) -> Result<(), Invalid> {
