@@ -45,6 +45,22 @@ const BROWSER: &[(&str, &str)] = &[
     ("x-forwarded-proto", "https"),
 ];
 
+const CRAWLER: &[(&str, &str)] = &[
+    ("host", "staging.shop.example.com"),
+    ("user-agent", "Mozilla/5.0 (compatible; ExampleBot/2.1; +https://bot.example/about)"),
+    ("accept", "text/html,*/*;q=0.8"),
+    ("accept-encoding", "gzip"),
+    ("x-forwarded-for", "192.0.2.7"),
+    ("x-forwarded-proto", "https"),
+];
+
+/// Who sends the requests that are timed.
+#[derive(Clone, Copy)]
+struct Sender {
+    name: &'static str,
+    headers: &'static [(&'static str, &'static str)],
+}
+
 thread_local! {
     /// The inner service hands its request back here, so that building one is not measured.
     static REQUEST: Cell<Option<Request<()>>> = const { Cell::new(None) };
@@ -56,11 +72,16 @@ fn inner(request: Request<()>) -> Ready<Result<Response<()>, Infallible>> {
 }
 
 /// Nanoseconds and allocations for each request.
-fn measure(service: &(impl Service<Request<()>> + Clone), route: &str) -> (f64, f64) {
+fn measure(
+    service: &(impl Service<Request<()>> + Clone),
+    route: &str,
+    sender: Sender,
+) -> (f64, f64) {
     let request =
         Request::get("/catalogue/shoes?page=2").extension(route.parse::<RouteId>().unwrap());
     REQUEST.set(
-        BROWSER
+        sender
+            .headers
             .iter()
             .fold(request, |request, &(name, value)| request.header(name, value))
             .body(())
@@ -134,7 +155,19 @@ async fn main() {
     println!(
         "\n| The layer | ns added, one thread | two threads on one app | allocations |\n|---|---|---|---|"
     );
-    for (count, by_extension) in [(0, false), (0, true), (2, false), (20, false)] {
+    let browser = Sender { name: "a browser", headers: BROWSER };
+    let lone_crawler = Sender { name: "a crawler, on an app that nobody uses", headers: CRAWLER };
+    let crawler = Sender { name: "a crawler, on an app in use", ..lone_crawler };
+    // The reaper's task rests, so from the first browser on, the app stays in use.
+    let cases = [
+        (lone_crawler, 0, false),
+        (browser, 0, false),
+        (browser, 0, true),
+        (browser, 2, false),
+        (browser, 20, false),
+        (crawler, 0, false),
+    ];
+    for (sender, count, by_extension) in cases {
         let id = format!("shop-{count}");
         let layer = if by_extension {
             ReaperLayer::by_extension(&reaper)
@@ -147,7 +180,8 @@ async fn main() {
         let added = |in_step: &Barrier| {
             let together = |time: &dyn Fn() -> f64| (in_step.wait(), time()).1;
             median((0..9).map(|_| {
-                together(&|| measure(&layered, &id).0) - together(&|| measure(&bare, &id).0)
+                together(&|| measure(&layered, &id, sender).0)
+                    - together(&|| measure(&bare, &id, sender).0)
             }))
         };
         let alone = added(&Barrier::new(1));
@@ -158,8 +192,9 @@ async fn main() {
         });
         let how = if by_extension { ", route from an extension" } else { "" };
         println!(
-            "| {count} filters{how} | {alone:.0} | {paired:.0} | {:.3} |",
-            measure(&layered, &id).1
+            "| {}, {count} filters{how} | {alone:.0} | {paired:.0} | {:.3} |",
+            sender.name,
+            measure(&layered, &id, sender).1
         );
     }
 }

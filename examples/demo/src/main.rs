@@ -1,6 +1,7 @@
 //! The reaper in front of a simulated Clever Cloud, all on loopback, with nothing to configure.
 
 mod apps;
+mod bots;
 mod past;
 
 use std::time::Duration;
@@ -46,13 +47,14 @@ async fn main() -> anyhow::Result<()> {
     println!(
         "A simulated Clever Cloud runs these apps. Wait for one to fall asleep, then open it:\n"
     );
+    let mut bots_target = None;
     for app in &apps {
-        println!(
-            "  {:<15} {}  {}",
-            app.route.name,
-            serve(front(&reaper, &app.route)?).await?,
-            app.about
-        );
+        let url = serve(front(&reaper, &app.route)?).await?;
+        println!("  {:<15} {url}  {}", app.route.name, app.about);
+        bots_target.get_or_insert((app.route.name.clone(), url));
+    }
+    if let Some((name, url)) = bots_target {
+        tokio::spawn(bots::pester(name, url));
     }
     let secret = format!("{:.12}", uuid::Uuid::new_v4().simple().to_string());
     let console = AdminRouter::new(&reaper, Keys::new([Key::super_admin("demo", secret.as_str())]))

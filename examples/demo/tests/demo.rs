@@ -35,5 +35,6 @@ async fn the_demo_has_a_past_and_an_app_that_sleeps_and_wakes() {
     );
     assert!(read("").await.text().await.unwrap().contains("simulated"));
     demo.says("shop-staging    Down").await;
+    demo.says("sleeps on: a ").await;
     assert!(client.get(shop).send().await.unwrap().text().await.unwrap().contains("is awake"));
 }

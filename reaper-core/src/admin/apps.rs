@@ -29,7 +29,13 @@ impl Admin {
     }
 
     pub(super) fn describe(&self, snapshot: &Snapshot, id: &AppId, record: &AppRecord) -> App {
-        let mut app = snapshot.describe(id, record, self.now(), self.options());
+        let mut app = snapshot.describe(
+            id,
+            record,
+            self.now(),
+            self.options(),
+            self.leader.replica.clock_jumped_at(),
+        );
         self.caller.hide_foreign_routes(&mut app, snapshot);
         app
     }

@@ -70,7 +70,7 @@ impl Announcer {
                 let currency = &self.options.currency;
                 let change = Change {
                     transition: entry.transition.clone(),
-                    app: snapshot.describe(id, record, now, &self.options),
+                    app: snapshot.describe(id, record, now, &self.options, None),
                     sleep: entry.sleep.as_ref().map(|sleep| EndedSleep::of(sleep, currency)),
                     is_local,
                 };

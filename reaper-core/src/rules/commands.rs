@@ -106,7 +106,7 @@ impl Evaluation<'_> {
         };
         if command.action == Action::Start {
             self.decision.record.pending = None;
-            self.decision.end_sleep(command.at);
+            self.decision.end_sleep(command.at.min(listed.at));
             if let Phase::Starting(startup) = &mut self.decision.record.phase {
                 startup.step =
                     StartStep::Booting(Boot { by_reaper: true, deployed_at: None, answers: false });

@@ -30,9 +30,13 @@ impl Evaluation<'_> {
         self.observation.filter(|_| !self.has_changed_phase())
     }
 
-    /// The late start may have succeeded after all, behind a newer one that came to nothing.
+    /// The late start may have succeeded after all, behind a newer command that came to nothing.
     fn finds_earlier_version_running(&mut self) -> bool {
-        if !self.decision.needs_last_working_version() {
+        let cloud = &self.record().cloud;
+        let is_hidden = cloud.last_start.is_some_and(|start| {
+            start.progress.came_to_nothing() || Some(start.serial) < cloud.newest_serial
+        });
+        if !is_hidden {
             return false;
         }
         if self.has_changed_phase() {

@@ -33,8 +33,9 @@ impl IdleRule<'_> {
             return None;
         }
         let is_ongoing = usage.own.is_ongoing || usage.dependents.is_ongoing;
-        let open_until = now + policy.brief_period;
-        let idle_at = if is_ongoing { self.idle_at().max(open_until) } else { self.idle_at() };
+        let (idle_at, class) = self.end_of(self.last_use());
+        let idle_at =
+            if is_ongoing { self.end_of(LastUse::of(class, Some(now))).0 } else { idle_at };
         let earliest = idle_at.max(self.kept_up_until().unwrap_or_default());
         let outside_ranges = policy.schedule.first_gap(earliest.max(now), self.boot_lead())?;
         Some(if outside_ranges > now { outside_ranges } else { earliest })

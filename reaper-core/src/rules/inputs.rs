@@ -2,7 +2,8 @@
 
 use crate::{
     model::{
-        AppCost, BypassCheck, DeploymentId, LastUse, Options, StaysUp, Timestamp, WakeRequest,
+        AppCost, BypassCheck, DeploymentId, LastUse, Options, StaysUp, Timestamp, TrafficClass,
+        WakeRequest,
     },
     ports::cloud::{Answer, CloudError, Deployment, Listing},
     routing::Policy,
@@ -39,6 +40,13 @@ pub(crate) struct Usage {
     pub own: Activity,
     pub dependents: Activity,
     pub dependents_kept_up_until: Option<Timestamp>,
+}
+
+impl Usage {
+    /// A jump of the clock may have made real traffic look old, so it counts as some.
+    pub fn count_clock_jump(&mut self, jumped_at: Option<Timestamp>) {
+        self.own.last = self.own.last.and(LastUse::of(TrafficClass::Real, jumped_at));
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default)]

@@ -1,7 +1,7 @@
 //! Taking charge of an app, and letting go of it without leaving it asleep.
 
 use super::{Evaluation, decision::FollowUp, inputs::Situation, retry::next_start_at};
-use crate::model::{BypassCheck, Closing, Failure, Management, Phase};
+use crate::model::{Action, BypassCheck, Closing, Failure, Management, Phase};
 
 impl Evaluation<'_> {
     pub(super) fn update_management(&mut self) {
@@ -19,7 +19,12 @@ impl Evaluation<'_> {
                 self.decision.schedule(at);
             }
         } else if self.may_be_forgotten() {
-            self.decision.end_sleep(self.situation.now);
+            // If it came up while the cloud could not be read, its sleep is still open.
+            let record = self.record();
+            let came_up_at =
+                record.past.last_up_at.filter(|&at| Some(at) > record.past.last_down_at);
+            let started_at = record.pending(Action::Start).map(|start| start.at).or(came_up_at);
+            self.decision.end_sleep(started_at.unwrap_or(self.situation.now));
             self.set_closing(Closing::NotAsked);
             let record = &mut self.decision.record;
             record.management = Management::Forgotten;

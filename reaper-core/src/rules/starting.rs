@@ -188,7 +188,10 @@ impl Evaluation<'_> {
     pub(super) fn come_up(&mut self, ready_delay_from: Option<Timestamp>) {
         // A ready path can answer before the call that started the app has returned.
         let start = self.record().pending(Action::Start);
-        self.decision.end_sleep(start.map_or(self.situation.now, |start| start.at));
+        // After an unclear answer, only a reading can tell when the start began.
+        if start.is_none_or(|start| start.accepted || start.answered_at.is_none()) {
+            self.decision.end_sleep(start.map_or(self.situation.now, |start| start.at));
+        }
         self.decision.record.stopped_by_reaper = false;
         let running = Running { closing: Closing::NotAsked, ready_delay_from };
         self.decision.enter(Phase::Up(running), Cause::Ready);

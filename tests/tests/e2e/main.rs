@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "these are tests")]
 
 mod admin;
+mod bots;
 mod bypass;
 mod client;
 mod clock;
@@ -18,6 +19,7 @@ mod outside;
 mod ownership;
 mod postgres;
 mod proxying;
+mod replay;
 mod rights;
 mod stored_data;
 

@@ -64,13 +64,20 @@ impl<'a> Site<'a> {
             }
         }
         let host = referrals.into_iter().max_by_key(|(_, counts)| *counts).map(|(host, _)| host);
+        let redirects: HashSet<_> = entries
+            .iter()
+            .filter(|entry| entry.status == StatusCode::MOVED_PERMANENTLY)
+            .map(|entry| (entry.client(), entry.uri.path()))
+            .collect();
         let mut site = Self { host, pages: HashSet::new(), browsers: HashSet::new() };
         for entry in successes() {
             if let Some(page) = site.own_referer(entry) {
                 site.pages.insert(page.path());
-                // A scanner that forges a referer gives the page's own address.
- if page.path() != entry.uri.path() {
-site.browsers.insert(entry.client());
+                // Bots forge a referer from the address that they ask for, or that redirected them.
+                let is_forged = page.path() == entry.uri.path()
+                    || redirects.contains(&(entry.client(), page.path()));
+                if entry.is_resource() || !is_forged {
+                    site.browsers.insert(entry.client());
                 }
             }
         }

@@ -1,7 +1,5 @@
 //! The headers that a proxy must drop, set and rewrite.
 
-
-
 use std::net::IpAddr;
 
 use http::{
@@ -10,10 +8,7 @@ use http::{
     uri::Scheme,
 };
 
-
 use reaper_core::Target;
-
-
 
 use super::hosts::bare;
 

@@ -37,8 +37,8 @@ impl RecentStarts {
 }
 
 impl CloudCaller {
-    /// If the same start has just been sent, and the store has not known of both, gives that
-    /// one's answer instead.
+    /// If the same start has just been sent, and the store has not known of both, sends
+    /// nothing.
     pub async fn start(&self, app: &AppRef, order: StartOrder) -> CommandAnswer {
         let resend_after = self.replica.options().tuning.resend_after;
         let sent = |answer| SentStart {
@@ -54,7 +54,9 @@ impl CloudCaller {
                 && self.clock().steady() < earlier.remembered_until
             {
                 earlier.order.is_stored |= order.is_stored;
-                return earlier.answer.clone();
+                // Not as accepted: the deployment that it made tells when it really began.
+                let has_been_sent = CloudError::Unknown("it has already been sent".to_owned());
+                return Err(earlier.answer.clone().err().unwrap_or(has_been_sent));
             }
             recent.insert(
                 app.id.clone(),

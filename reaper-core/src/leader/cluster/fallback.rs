@@ -5,6 +5,8 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
+use tokio::sync::Notify;
+
 use super::{Cluster, reports::store_report};
 use crate::{
     leader::{EngineEvent, EngineHandle, Key, Replica, Snapshot, SnapshotChange, engine::Engine},
@@ -24,6 +26,8 @@ pub(super) struct Fallback {
     copied_at: Revision,
     /// The copy's first revision.
     first_revision: Revision,
+    /// A commit has just succeeded. From then on the stored engines alone may send starts.
+    pub store_has_answered: Notify,
 }
 
 impl Cluster {
@@ -48,7 +52,13 @@ impl Cluster {
         handle.set_holds_lease(self.engine.holds_lease());
         let engine = Engine::new(replica.clone(), self.cloud.clone(), handle.clone());
         let first_revision = replica.snapshot().revision;
-        let fallback = Arc::new(Fallback { replica, engine: handle, copied_at, first_revision });
+        let fallback = Arc::new(Fallback {
+            replica,
+            engine: handle,
+            copied_at,
+            first_revision,
+            store_has_answered: Notify::new(),
+        });
         *self.fallback.lock() = Some(fallback.clone());
         let store_is_back = async {
             while self.replica.error().is_some() {
@@ -58,6 +68,7 @@ impl Cluster {
         tokio::select! {
             biased;
             () = store_is_back => {}
+            () = fallback.store_has_answered.notified() => {}
             () = engine.run_unstored(inbox) => {}
         }
         *self.fallback.lock() = None;

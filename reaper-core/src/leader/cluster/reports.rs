@@ -40,6 +40,7 @@ impl Link for Cluster {
             return Ok(receipt);
         }
         if let Some(Ok(receipt)) = self.replica.clock().within(OUTAGE_PATIENCE, store).await {
+            fallback.store_has_answered.notify_one();
             return Ok(receipt);
         }
         let update = fallback.update(&self.replica.snapshot(), self.replica.options());

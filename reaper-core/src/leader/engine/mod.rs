@@ -28,7 +28,7 @@ use super::{
     replica::{AffectedApps, Replica, Transaction},
 };
 use crate::{
-    model::{AppId, Cause, LastUse, Timestamp, TrafficClass, WakeRequest, WakeSource},
+    model::{AppId, Cause, Timestamp, WakeRequest, WakeSource},
     ports::{cloud::Listing, store::StoreError},
     rules::{Decision, Swept, decide},
 };
@@ -261,8 +261,7 @@ impl Engine {
         situation.release_at = tracked.unwanted_since.map(|since| since + patience);
         situation.no_stop_before =
             if is_stored { self.replica.no_stop_before() } else { Some(Timestamp(i64::MAX)) };
-        let jump = LastUse::of(TrafficClass::Real, self.replica.clock_jumped_at());
-        situation.usage.own.last = situation.usage.own.last.and(jump);
+        situation.usage.count_clock_jump(self.replica.clock_jumped_at());
         situation.is_sending = tracked.is_sending;
         situation.last_read_failed = tracked.read_failures > 0;
         let decision = decide(app, record, &situation, tracked.inputs());

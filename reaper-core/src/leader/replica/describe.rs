@@ -22,9 +22,11 @@ impl Snapshot {
         record: &AppRecord,
         now: Timestamp,
         options: &Options,
+        clock_jumped_at: Option<Timestamp>,
     ) -> App {
         let load = self.load(id);
-        let situation = self.situation(id, now, options);
+        let mut situation = self.situation(id, now, options);
+        situation.usage.count_clock_jump(clock_jumped_at);
         let status = record.status();
         let idle_rule =
             (status == Status::Up).then_some(IdleRule { record, situation: &situation });

@@ -1,13 +1,13 @@
 use std::time::Duration;
 
-use http::{HeaderMap, Uri};
+use http::{HeaderMap, Method, Uri};
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::{filter::Filters, settings::Settings, *};
 use crate::{
     model::{
-        Invalid,
+        Invalid, RequestHead,
         format::{UnknownKeys, duration},
     },
     testing::seeded,
@@ -53,6 +53,9 @@ fn the_otoroshi_plugins_slot_is_taken_as_it_is() {
     config["bypass_traffic"] = json!("stay_up");
     config["after_failed_deploy"] = json!("stay_up");
     config["dry_run"] = json!(false);
+    config["traffic"] = json!("real");
+    config["brief_period"] = json!(300);
+    config["forget_tabs_after"] = Value::Null;
     assert_eq!(json!(read), config);
 }
 
@@ -196,7 +199,11 @@ fn each_source_searches_its_own_part_of_the_request() {
             UnknownKeys::Refuse,
         )
         .unwrap();
-        assert_eq!(filters.matches(&uri, &headers), expected, "{source} {regex}");
+        assert_eq!(
+            filters.matches(RequestHead::new(&Method::GET, &uri, &headers)),
+            expected,
+            "{source} {regex}"
+        );
     }
 }
 
