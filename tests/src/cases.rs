@@ -113,8 +113,8 @@ pub async fn a_long_stream_is_not_cut(front: &Front, platform: &Platform, site: 
     let mut length = 0;
     let mut pieces = 0;
     while let Some(chunk) = chunks.next().await {
-        length = length + chunk.unwrap().len();
-        pieces = pieces + 1;
+        length += chunk.unwrap().len();
+        pieces += 1;
     }
     assert_eq!(length, 26 * "data: tick\n\n".len());
     assert!(pieces > 13, "the events came in {pieces} lumps");

@@ -141,17 +141,23 @@ impl LiveRoute {
         head: RequestHead<'_>,
         set_apart: Option<RequestKind>,
     ) -> Admission {
-        let kind = set_apart.unwrap_or_else(|| gate.kind_of(settings, head));
         let visitor = |class| Some(Visitor::new(&self.route.id, head, class));
-        if let RequestKind::Traffic(judgement, _) = kind
-            && let Some(visit) = gate.enter(judgement, || visitor(judgement.claim.presumed_class()))
-        {
+        let judgement = match set_apart {
+            Some(RequestKind::Traffic(judgement, _)) => judgement,
+            Some(kind) => {
+                let visitor = visitor(kind.class_while_asleep());
+                return Hold::begin(&self.route, settings, gate, kind, visitor);
+            }
+            None => gate.judge(settings, head),
+        };
+        if let Some(visit) = gate.enter(judgement, || visitor(judgement.claim.presumed_class())) {
             return Admission::Pass(visit);
         }
+        let kind = RequestKind::of(judgement, settings, head);
         Hold::begin(&self.route, settings, gate, kind, visitor(kind.class_while_asleep()))
     }
 
-    /// For a request that has passed and got [the platform's refusal](header::is_platform_refusal).
+    /// For a request that has passed and got [the platform's refusal](crate::header::is_platform_refusal).
     /// Waits a moment for the leaders to confirm that the app is not running. If they do, the app
     /// is woken and the request is decided on afresh. If not, send the refusal on.
     ///
@@ -159,7 +165,7 @@ impl LiveRoute {
     pub async fn admit_after_refusal(&self, head: RequestHead<'_>) -> Option<Admission> {
         let (gate, settings) = self.managed()?;
         let kind = RequestKind::if_set_apart(settings, head)
-            .unwrap_or_else(|| gate.kind_of(settings, head));
+            .unwrap_or_else(|| RequestKind::of(gate.judge(settings, head), settings, head));
         let class = match kind {
             RequestKind::Traffic(_, WhileAsleep::Reassurance | WhileAsleep::Refusal) => {
                 return None;

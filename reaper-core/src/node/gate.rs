@@ -11,7 +11,7 @@ use tokio::sync::oneshot;
 
 use super::{
     NodeShared,
-    stripe::{Passage, Stripe, Tally},
+    stripe::{Passage, Stripe, Tally, Weight},
     unmanaged::UnmanagedRequests,
     visit::Visit,
 };
@@ -19,7 +19,7 @@ use crate::{
     model::{AppId, LastUse, RequestHead, Settings, Timestamp, TrafficClass, Visitor, WakeSource},
     ports::link::{GateView, Load, WakeFailure},
     sync::PerThread,
-    traffic::{Judgement, Repeats, RequestKind},
+    traffic::{Judgement, Repeats},
 };
 
 pub(super) const STRIPES: usize = 8;
@@ -142,13 +142,23 @@ impl AppGate {
     #[inline]
     pub fn enter_if_in_real_use(&self) -> Option<Visit> {
         let stripe = self.stripe();
-        stripe.is_in_real_use().then(|| Some(Visit::enter(stripe, None)?.0))?
+        if !stripe.is_in_real_use() && !self.learns_of_real_use(stripe) {
+            return None;
+        }
+        Visit::enter(stripe, None).map(|(visit, _)| visit)
     }
 
-    pub fn kind_of(&self, settings: &Settings, head: RequestHead<'_>) -> RequestKind {
-        let judgement =
-            Judgement::new(settings, head, &self.repeats, || self.shared.clock.steady());
-        RequestKind::of(judgement, settings, head)
+    /// The real request may have been another thread's.
+    #[cold]
+    fn learns_of_real_use(&self, stripe: &Stripe) -> bool {
+        if self.stripes.filled().any(|other| other.is_in_real_use()) {
+            stripe.share_real_use();
+        }
+        stripe.is_in_real_use()
+    }
+
+    pub fn judge(&self, settings: &Settings, head: RequestHead<'_>) -> Judgement {
+        Judgement::new(settings, head, &self.repeats, || self.shared.clock.steady())
     }
 
     /// Admits a request if the gate is open.

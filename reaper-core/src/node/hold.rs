@@ -14,9 +14,9 @@ use super::{
     visit::Visit,
 };
 use crate::{
-    model::{Route, Settings, Status, Timestamp, Visitor, WakeSource},
+    model::{Route, Settings, Status, Timestamp, TrafficClass, Visitor, WakeSource},
     ports::link::WakeFailure,
-    traffic::{RequestKind, WhileAsleep},
+    traffic::{Claim, RequestKind, WhileAsleep},
 };
 
 /// A request's time-out and its app's are taken to fall together if they are this close.
@@ -272,9 +272,15 @@ impl Drop for Hold {
     fn drop(&mut self) {
         let now = self.gate.shared.clock.steady();
         let mut state = self.gate.lock(now);
-        // No answer will settle its class, and its caller may well come back.
-        if !self.has_passed && matches!(self.kind, RequestKind::Traffic(..)) {
-            state.note_use(self.kind.class_while_asleep(), now);
+        // No answer will settle its class, and its caller may well come back. But scanners, too,
+        // send a plain read and hang up.
+        if let RequestKind::Traffic(judgement, _) = self.kind
+            && !self.has_passed
+        {
+            let has_hung_up = self.is_held && judgement.claim == Claim::Read;
+            let class =
+                if has_hung_up { TrafficClass::Unproven } else { self.kind.class_while_asleep() };
+            state.note_use(class, now);
         }
         state.waiters.remove(&self.ticket);
         state.held -= u64::from(self.is_held);

@@ -281,7 +281,7 @@ fn each_row_of_the_table_of_states() {
         ("a reset keeps a pending stop", Life::stopping().reset(), WaitingForShutdown, &[Stop]),
         ("a reset keeps a pending start", Life::starting().reset().read(Stopped, ASLEEP), WaitingForUp, &[Stop, Start]),
         ("released asleep", released(Life::down()).read(Stopped, ASLEEP), WaitingForUp, &[Stop, Start]),
-        ("released in error", released(too_late(Life::down().woken())).read(Stopped, ASLEEP), WaitingForUp, &[Stop, Start]),
+        ("released in error", released(too_late(Life::down().woken())).after(1).read(Stopped, ASLEEP), WaitingForUp, &[Stop, Start]),
     ];
     for (case, life, status, commands) in cases {
         assert_eq!((life.record.status(), &life.commands[..]), (*status, *commands), "{case}");

@@ -39,13 +39,15 @@ impl Claim {
         let path = head.uri.path();
         let is_browser = signals.sender == Sender::Browser;
         let navigates = is_browser && signals.is_navigation;
+        let is_stray = is_bot_path(path) && !(is_browser && signals.is_from_own_page);
+        let writes = !head.method.is_safe();
         match signals.sender {
             Sender::Monitor if head.is_read() => Self::Monitor,
             _ if signals.has_credentials => Self::Proven,
-            _ if is_bot_path(path) && navigates => Self::StrayNavigation,
-            _ if is_bot_path(path) => Self::Bot,
+            _ if is_stray && navigates => Self::StrayNavigation,
+            _ if is_stray => Self::Bot,
             // Webhooks often call themselves bots.
-            _ if !head.is_read() => Self::Use,
+            _ if writes => Self::Use,
             // So do the servers that fetch certificates' proofs, keys and app links.
             Sender::Bot if path.starts_with("/.well-known/") => Self::Doubtful,
             Sender::Bot => Self::Bot,

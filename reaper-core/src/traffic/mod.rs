@@ -27,8 +27,13 @@ use crate::model::{ApiBehavior, RequestHead, Settings, Timestamp, Traffic, Traff
 mod tests;
 
 /// A write with a monitor's name may be its alert. But the same one, on and on, is its check.
-const MONITORS_WRITES: Patience =
-    Patience { repeats_for: Duration::from_secs(3600), longest_pause: Duration::from_secs(600) };
+const MONITORS_WRITES: Patience = Patience {
+    repeats_for: Duration::from_secs(3600),
+    longest_pause: Duration::from_secs(600),
+    longest_pause_once_stale: Duration::from_secs(600),
+};
+/// A forgotten tab that has been silent for this long is someone who has come back.
+const TAB_MEMORY: Duration = Duration::from_secs(24 * 3600);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum RequestKind {
@@ -155,15 +160,21 @@ impl Judgement {
                 repeats.lock().note_activity(head, now());
                 Self::of(claim)
             }
-            (Sender::Browser, Some(after)) if claim != Claim::Bot => {
-                let patience = Patience { repeats_for: after, longest_pause: after };
+            (Sender::Browser, Some(after))
+                if claim != Claim::Bot && !signals.is_from_other_site =>
+            {
+                let patience = Patience {
+                    repeats_for: after,
+                    longest_pause: after,
+                    longest_pause_once_stale: TAB_MEMORY,
+                };
                 if repeats.lock().is_stale(head, signals.is_socket, patience, now()) {
                     Self::of(Claim::Forgotten)
                 } else {
                     Self { claim, forget_after: signals.is_socket.then_some(after) }
                 }
             }
-            (Sender::Monitor, _) if claim == Claim::Use => {
+            (Sender::Monitor, _) if claim == Claim::Use && !head.is_read() => {
                 let is_check = repeats.lock().is_stale(head, false, MONITORS_WRITES, now());
                 Self::of(if is_check { Claim::Bot } else { claim })
             }

@@ -36,7 +36,10 @@ pub(crate) fn is_bot_path(path: &str) -> bool {
         "/sitemap" => path.starts_with(name) && (path.contains(".xml") || path.ends_with(".txt")),
         name => path == name,
     });
-    is_for_crawlers || path.split('/').any(is_secret)
+    // Further down, such a name may be a file that a forge or an editor really serves.
+    let is_probe = path.split('/').nth(1).is_some_and(is_secret)
+        || ["/.env", "/.git/config"].iter().any(|end| path.ends_with(end));
+    is_for_crawlers || is_probe
 }
 
 /// What anything that finds a domain asks for first, so that a success there proves nothing.

@@ -12,8 +12,8 @@ use super::signals::user_agent;
 use crate::model::{RequestHead, Timestamp};
 
 const CAPACITY: usize = 128;
-/// A number this long in a query is a time stamp that defeats caches.
-const TIME_STAMP_DIGITS: usize = 10;
+/// Epoch seconds from 2023 to 2049.
+const TIME_STAMPS: std::ops::Range<u64> = 1_700_000_000..2_500_000_000;
 
 /// When a repeated request stops counting.
 #[derive(Clone, Copy)]
@@ -21,6 +21,8 @@ pub(super) struct Patience {
     pub repeats_for: Duration,
     /// A longer pause before then shows that no timer sends it, and it counts afresh.
     pub longest_pause: Duration,
+    /// The same, for a request that has already stopped counting.
+    pub longest_pause_once_stale: Duration,
 }
 
 /// The hashes of one app's latest requests.
@@ -70,12 +72,15 @@ impl Repeats {
         let position =
             self.seen.iter().position(|seen| seen.agent == agent && seen.request == request);
         let repeated = position.map(|position| self.seen.remove(position)).filter(|seen| {
-            let is_timers = seen.fresh_at + patience.repeats_for <= seen.last_at;
-            is_socket || is_timers || now <= seen.last_at + patience.longest_pause
+            let was_stale = seen.fresh_at + patience.repeats_for <= seen.last_at;
+            let longest =
+                if was_stale { patience.longest_pause_once_stale } else { patience.longest_pause };
+            is_socket || now <= seen.last_at + longest
         });
         if self.seen.len() == CAPACITY {
-            // An open socket is not seen again until it breaks, so it goes last.
-            self.seen.remove(self.seen.iter().position(|seen| !seen.is_socket).unwrap_or(0));
+            // An open socket is not seen again until it breaks, so sockets may keep half the room.
+            let older_half = &self.seen[..CAPACITY / 2];
+            self.seen.remove(older_half.iter().position(|seen| !seen.is_socket).unwrap_or(0));
         }
         let fresh_at = repeated.as_ref().map_or(now, |seen| seen.fresh_at);
         self.seen.push(Seen { agent, request, is_socket, fresh_at, last_at: now });
@@ -86,11 +91,15 @@ impl Repeats {
     }
 }
 
-/// The length tells apart most writes that share a path, as GraphQL's do.
+/// A time stamp that defeats caches is left out. The length tells apart most writes that share a path, as GraphQL's do.
 fn fingerprint(head: RequestHead<'_>) -> u64 {
     let is_time_stamp = |parameter: &&str| {
         let mut numbers = parameter.split(|character: char| !character.is_ascii_digit());
-        numbers.any(|number| number.len() >= TIME_STAMP_DIGITS)
+        numbers.any(|digits| {
+            digits.parse().is_ok_and(|number: u64| {
+                TIME_STAMPS.contains(&number) || TIME_STAMPS.contains(&(number / 1000))
+            })
+        })
     };
     let parameters = head.uri.query().unwrap_or_default().split('&');
     let query = parameters

@@ -7,7 +7,8 @@ use aho_corasick::{AhoCorasick, AhoCorasickKind};
 /// Uptime checks, and the health checks of balancers and orchestrators.
 #[rustfmt::skip]
 const MONITORS: &[&str] = &[
-    "uptime", "pingdom", "statuscake", "site24x7", "freshping", "hetrixtools", "updown.io",
+    "uptimerobot", "uptime-kuma", "uptimechecks", "uptimebot", "uptime.com", "better uptime",
+    "pingdom", "statuscake", "site24x7", "freshping", "hetrixtools", "updown.io",
     "ohdear", "better stack", "nodeping", "newrelicpinger", "datadog agent", "cronitor", "gatus/",
     "zabbix", "nagios", "check_http", "monit/", "blackbox exporter", "blackbox-exporter",
     "kube-probe", "elb-healthchecker", "googlehc", "route53-health-check", "consul health check",
@@ -22,16 +23,17 @@ const PREVIEWS: &[&str] = &[
     "googleimageproxy", "chatgpt-user", "claude-user", "perplexity-user",
 ];
 
-/// Crawlers and scanners, by their own name or by what they call their trade.
+/// Crawlers and scanners that the words below would miss.
 #[rustfmt::skip]
 const BOTS: &[&str] = &[
-    "crawler", "spider", "scanner", "googlebot", "googleother", "bingbot", "yandexbot", "slurp",
-    "meta-externalagent", "gptbot", "claudebot", "scrapy", "censys", "zgrab", "masscan", "nmap",
-    "nuclei", "nikto", "expanse", "palo alto networks", "internetmeasurement",
+    "crawler", "spider", "googlebot", "googleother", "bingbot", "yandexbot", "yahoo! slurp",
+    "meta-externalagent", "gptbot", "claudebot", "scrapy", "censys", "zgrab", "masscan", "nmap scripting",
+    "nuclei", "nikto",  "palo alto networks", "internetmeasurement",
     "internet-measurement", "netcraft", "l9scan", "l9explore", "leakix", "shodan",
 ];
 
-/// A "bot" with none of these may be a chat bot, a team's script, or a phone made by Cubot.
+const TRADES: &[&str] = &["bot", "scanner"];
+/// With none of these, a trade may be part of the name of a chat bot, an app, or a Cubot phone.
 const CRAWLER_MANNERS: &[&str] = &["http://", "https://", "compatible;"];
 
 /// Who a request says that it is from. Where several fit, the last here wins.
@@ -49,7 +51,7 @@ pub(super) enum Sender {
 #[derive(Clone, Copy)]
 enum Word {
     Name(Sender),
-    Bot,
+    Trade,
     CrawlerManner,
 }
 
@@ -63,7 +65,7 @@ static VOCABULARY: LazyLock<Vocabulary> = LazyLock::new(|| {
         (MONITORS, Word::Name(Sender::Monitor)),
         (PREVIEWS, Word::Name(Sender::Preview)),
         (BOTS, Word::Name(Sender::Bot)),
-        (&["bot"], Word::Bot),
+        (TRADES, Word::Trade),
         (CRAWLER_MANNERS, Word::CrawlerManner),
     ];
     let (words, meanings): (Vec<&str>, _) = lists
@@ -82,17 +84,21 @@ impl Sender {
     pub fn of(user_agent: &[u8]) -> Self {
         let poses_as_browser = user_agent.starts_with(b"Mozilla/");
         let mut sender = if poses_as_browser { Self::Browser } else { Self::Plain };
-        let mut says_bot = false;
+        let mut names_trade = false;
         let mut has_crawler_manners = false;
         for found in VOCABULARY.search.find_overlapping_iter(user_agent) {
             match VOCABULARY.meanings[found.pattern()] {
                 Word::Name(named) => sender = sender.max(named),
-                Word::Bot => says_bot = true,
+                Word::Trade => names_trade = true,
                 Word::CrawlerManner => has_crawler_manners = true,
             }
         }
         // Some scanners give the address that they ask for as their name.
         let is_address = user_agent.starts_with(b"http://") || user_agent.starts_with(b"https://");
-        if is_address || (says_bot && has_crawler_manners) { sender.max(Self::Bot) } else { sender }
+        if is_address || (names_trade && has_crawler_manners) {
+            sender.max(Self::Bot)
+        } else {
+            sender
+        }
     }
 }

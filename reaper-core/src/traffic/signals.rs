@@ -2,17 +2,18 @@
 
 use http::{
     HeaderMap, HeaderName, HeaderValue,
-    header::{ACCEPT, HOST, ORIGIN, REFERER, UPGRADE, USER_AGENT},
+    header::{ACCEPT, AsHeaderName, HOST, ORIGIN, REFERER, SEC_WEBSOCKET_KEY, UPGRADE, USER_AGENT},
 };
 
 use super::senders::Sender;
 use crate::model::RequestHead;
 
-/// A header with one of these in its name proves who the caller is, or signs a webhook.
-const CREDENTIALS: [&str; 7] =
-    ["authorization", "cookie", "token", "api-key", "apikey", "signature", "secret"];
-/// Crawlers that sign their requests use the bare name, and add this one.
-const SIGNED_CRAWLER: &str = "signature-agent";
+/// A header whose name ends in one of these says who the caller is. A webhook's signature is not
+/// needed, since a webhook is a write; and crawlers sign their requests too.
+const CREDENTIALS: [&str; 6] = ["authorization", "cookie", "token", "-key", "apikey", "secret"];
+
+static FETCH_SITE: HeaderName = HeaderName::from_static("sec-fetch-site");
+static FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Signals {
@@ -26,22 +27,28 @@ pub(super) struct Signals {
     pub is_from_own_page: bool,
     /// A page's script has sent it, on whatever site.
     pub is_from_script: bool,
+    /// That site is another, so the app never sees its page load.
+    pub is_from_other_site: bool,
 }
 
 impl Signals {
     pub fn of(head: RequestHead<'_>) -> Self {
         let headers = head.headers;
         let upgrades = headers.contains_key(UPGRADE);
-        let is_credential =
-            |name: &HeaderName| CREDENTIALS.iter().any(|word| name.as_str().contains(word));
+        let is_credential = |name: &HeaderName| {
+            name != SEC_WEBSOCKET_KEY
+                && CREDENTIALS.iter().any(|word| name.as_str().ends_with(word))
+        };
+        let origin = text(head, ORIGIN);
+        let is_navigation = is_navigation(head) && origin.is_none();
         Self {
             sender: Sender::of(user_agent(headers)),
-            has_credentials: headers.keys().any(is_credential)
-                && !headers.contains_key(SIGNED_CRAWLER),
-            is_navigation: is_navigation(head),
-            is_socket: upgrades || accepts(headers, "text/event-stream"),
+            has_credentials: headers.keys().any(is_credential),
+            is_navigation,
+            is_socket: upgrades || (!is_navigation && accepts(headers, "text/event-stream")),
             is_from_own_page: is_from_own_page(head),
-            is_from_script: headers.contains_key(ORIGIN),
+            is_from_script: origin.is_some(),
+            is_from_other_site: origin.is_some_and(|origin| !is_own(head, origin)),
         }
     }
 }
@@ -55,32 +62,38 @@ pub(super) fn is_navigation(head: RequestHead<'_>) -> bool {
 }
 
 fn is_from_own_page(head: RequestHead<'_>) -> bool {
-    let text = |name: &str| head.headers.get(name)?.to_str().ok();
     // Browsers send this only to secure sites. Elsewhere the `Referer` has to do.
-    if let Some(site) = text("sec-fetch-site") {
-        return matches!(site, "same-origin" | "same-site");
+    match text(head, &FETCH_SITE) {
+        Some(site) => matches!(site, "same-origin" | "same-site"),
+        None => text(head, REFERER).is_some_and(|referer| is_own(head, referer)),
     }
-    let referring_host = text(REFERER.as_str())
-        .and_then(|referer| referer.split_once("://")?.1.split(['/', '?']).next());
+}
+
+/// Whether `url` is on the host that the request was sent to.
+fn is_own(head: RequestHead<'_>, url: &str) -> bool {
+    let host = url.split_once("://").and_then(|(_, rest)| rest.split(['/', '?']).next());
     let own_hosts = [
-        text(HOST.as_str()),
-        text("x-forwarded-host"),
+        text(head, HOST),
+        text(head, &FORWARDED_HOST),
         head.uri.authority().map(|authority| authority.as_str()),
     ];
-    referring_host.is_some_and(|referring| {
-        own_hosts.into_iter().flatten().any(|own| own.eq_ignore_ascii_case(referring))
+    host.is_some_and(|host| {
+        own_hosts.into_iter().flatten().any(|own| own.eq_ignore_ascii_case(host))
     })
+}
+
+fn text<'a>(head: RequestHead<'a>, name: impl AsHeaderName) -> Option<&'a str> {
+    head.headers.get(name)?.to_str().ok()
 }
 
 fn accepts(headers: &HeaderMap, media_type: &str) -> bool {
     let values = headers.get_all(ACCEPT).iter().filter_map(|value| value.to_str().ok());
     values.flat_map(|value| value.split(',')).any(|range| {
-        let mut parts = range.split(';').map(str::trim);
+        let (media, parameters) = range.split_once(';').unwrap_or((range, ""));
         let refuses = |part: &str| {
-            part.strip_prefix(['q', 'Q']).and_then(|q| q.strip_prefix('=')?.parse().ok())
+            part.trim().strip_prefix(['q', 'Q']).and_then(|q| q.strip_prefix('=')?.parse().ok())
                 == Some(0.0)
         };
-        parts.next().is_some_and(|media| media.eq_ignore_ascii_case(media_type))
-            && !parts.any(refuses)
+        media.trim_ascii().eq_ignore_ascii_case(media_type) && !parameters.split(';').any(refuses)
     })
 }

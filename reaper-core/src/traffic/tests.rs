@@ -85,6 +85,15 @@ fn each_request_has_its_class_and_its_answer_while_asleep() {
         ("GET /post/1", &[CRAWLER, TOKEN], 200, Real, HOLD),
         ("GET /.env", &[CURL], 200, Noise, Refusal),
         ("GET /.git/config", &[CHROME], 200, Noise, Refusal),
+                ("GET /api/.env", &[CURL], 200, Noise, Refusal),
+        ("OPTIONS /", &[CRAWLER], 200, Noise, Refusal),
+        ("GET /project/.git/info/refs", &[CURL], 200, Real, HOLD),
+        ("GET /.vscode/settings.json", &[CHROME, OWN_PAGE], 200, Real, HOLD),
+        ("GET /robots.txt", &[CHROME, HTML, OWN_PAGE], 200, Real, Page),
+        ("GET /embed", &[CHROME, HTML, ("origin", "https://other.example")], 200, Real, Page),
+        ("GET /tiles", &[("user-agent", "OpenMapTiles/3")], 200, Real, HOLD),
+        ("GET /stock", &[("user-agent", "InventoryScanner/2.1")], 200, Real, HOLD),
+        ("GET /report", &[("user-agent", "acme-uptime-report/1")], 200, Real, HOLD),
         ("HEAD /health", &[MONITOR, TOKEN], 200, Noise, Reassurance),
     ];
     for &(line, headers, status, class, answer) in cases {
@@ -120,6 +129,10 @@ fn a_tab_that_only_repeats_itself_is_forgotten_until_it_does_something_else() {
         for minute in 0..40 {
             assert_eq!(poll(minute, CHROME) == Claim::Forgotten, minute >= 30);
             assert_eq!(poll(minute, CURL), Claim::Proven);
+            let lookup = format!("GET /lookup?ean={}", 4_006_381_333_931 + minute);
+            assert_eq!(app.judge(minute, &lookup, &[PHONE, COOKIE]).0, Claim::Proven);
+            let widget = [HEADLESS, ("origin", "https://other.example")];
+            assert_eq!(app.judge(minute, "GET /widget", &widget).0, Claim::Use);
         }
         assert_eq!(poll(500, CHROME), Claim::Forgotten);
         app.judge(501, something_else.0, something_else.1);
@@ -135,4 +148,5 @@ fn a_monitors_write_counts_until_it_has_repeated_for_an_hour() {
         assert_eq!(app.judge(minute, "POST /check", &[MONITOR]).0 == Claim::Bot, minute >= 60);
     }
     assert_eq!(app.judge(90, "POST /alert", &[MONITOR]).0, Claim::Use);
+    assert_eq!(app.judge(120, "POST /check", &[MONITOR]).0, Claim::Use);
 }

@@ -97,11 +97,11 @@ async fn a_replay_agrees_with_the_layer_and_the_engine_on_every_request() {
         json!({ "app_id": "app_1", "grace_period": 900, "brief_period": 140, "ready_delay": 0 });
     let settings = Settings::from_json(&table, &Settings::default()).unwrap();
     let mut replay = Replay::new(settings.clone(), Tz::UTC, BOOT, start);
-    let cloud = OneApp { clock: clock.clone(), commands: Arc::default() };
+    let cloud = OneApp { clock, commands: Arc::default() };
     let tuning = Tuning { sweep_interval: secs(600), ..Tuning::default() };
-    let (reaper, task) = Reaper::with_clock(clock.clone())
+    let (reaper, task) = Reaper::with_clock(clock)
         .options(Options { tuning, ..Options::default() })
-        .leader(cloud.clone(), MemoryStore::with_clock(clock.clone()));
+        .leader(cloud.clone(), MemoryStore::with_clock(clock));
     tokio::spawn(task);
     assert_eq!(reaper.declare([Route::new("shop".parse().unwrap()).managed(settings)]), []);
     let app = service_fn(async |request: Request<StatusCode>| {

@@ -159,7 +159,7 @@ pub async fn a_follower_misses_nothing(store: &impl Store) {
         while since < Revision(80) {
             let changes = store.changes(since).await.unwrap();
             since = changes.revision;
-            seen = seen + changes.records.len();
+            seen += changes.records.len();
         }
         seen
     };
