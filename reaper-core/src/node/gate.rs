@@ -11,7 +11,7 @@ use tokio::sync::oneshot;
 
 use super::{
     NodeShared,
-    stripe::{Passage, Stripe, Tally, Weight},
+    stripe::{Passage, Stripe, Tally},
     unmanaged::UnmanagedRequests,
     visit::Visit,
 };

@@ -112,13 +112,13 @@ impl Stripe {
         self.0.fetch_sub(entered_as.one_open(), AcqRel);
     }
 
-        /// Another stripe has seen a real request this second, and has noted a visitor.
+    /// Another stripe has seen a real request this second, and has noted a visitor.
     pub fn share_real_use(&self) {
         self.0.fetch_or(SAW_REAL, AcqRel);
         self.0.fetch_and(!WANTS_VISITOR, AcqRel);
     }
 
-/// Counts an open request as something else from now on.
+    /// Counts an open request as something else from now on.
     #[inline]
     pub fn reweigh(&self, from: Weight, to: Weight) {
         if from.one_open() != to.one_open() {

@@ -74,6 +74,11 @@ impl AppHistory {
             || matches!(self.status(), Status::Error | Status::WaitingForInit)
     }
 
+    fn has_failed_since_up(&self) -> bool {
+        let mut since_up = self.transitions.iter().rev().take_while(|heard| heard.to != Status::Up);
+        since_up.any(|heard| heard.to == Status::Error)
+    }
+
     fn up_since(&self) -> Option<Timestamp> {
         let last = self.transitions.last().filter(|_| !self.awaits_event)?;
         (last.to == Status::Up).then_some(last.at)

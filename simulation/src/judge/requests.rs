@@ -44,7 +44,13 @@ impl World {
         let mut visits = Vec::new();
         for used in self.used_by(app) {
             let is_needed = used == app || !self.judge.apps[app].lost_route;
-            if is_needed && self.is_settled(app) && self.is_in_reapers_hands(used, life) {
+            // An app's requests do not wait for one that it needs and that has failed to start.
+            let is_awaited = used == app || !self.judge.apps[used].has_failed_since_up();
+            if is_needed
+                && is_awaited
+                && self.is_settled(app)
+                && self.is_in_reapers_hands(used, life)
+            {
                 self.require_answer(used, life, waited);
             }
             let is_forfeit = !is_needed || (used != app && !self.is_settled(app));

@@ -105,6 +105,8 @@ impl Fallback {
             real.catalogue.with_needs(app).all(is_unchanged)
                 && real.gate_view(app, options).closing.is_none()
         });
+        // A node hears of these gates only in answer to a wake, so it must keep reporting its own.
+        update.apps.iter_mut().for_each(|(_, view)| view.known_wake = None);
         update
     }
 }
