@@ -35,7 +35,7 @@ fn app(output: &Output) -> Value {
 #[test]
 fn only_the_browser_that_loads_a_pages_resources_wakes_the_app() {
     let saved_on_windows = format!("\u{feff}{}", LOG.replace('\n', "\r\n"));
-    for log in [LOG, &saved_on_windows] {
+    for log in [LOG, &saved_on_windows, &LOG.replace('\n', "\r")] {
         let (output, fates) = estimate(log.as_bytes(), &["--boot", "6m"]);
         assert_eq!(
             fates,

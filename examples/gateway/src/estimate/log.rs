@@ -85,8 +85,11 @@ impl Line {
 pub fn read(path: &Path) -> anyhow::Result<Vec<Line>> {
     let bytes = std::fs::read(path).context("cannot be read")?;
     let (text, _, _) = encoding_rs::UTF_8.decode(&bytes);
-    let lines: Vec<_> =
-        text.lines().map(|line| Line::parse(line).unwrap_or(Line::Unreadable)).collect();
+    let text = text.replace("\r\n", "\n");
+    let lines: Vec<_> = text
+        .split_terminator(['\n', '\r'])
+        .map(|line| Line::parse(line).unwrap_or(Line::Unreadable))
+        .collect();
     let unreadable = lines.iter().filter(|line| matches!(line, Line::Unreadable)).count();
     let readable = lines.iter().filter_map(Line::at).count();
     // Gaps in a log would pass for sleep.
