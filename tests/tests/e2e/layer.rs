@@ -17,7 +17,7 @@ use reaper_core::{
     Options, Reaper, ReplyKind, Route, RouteId, Settings, Status, Tuning, admin::Caller,
     store::MemoryStore,
 };
-use reaper_tests::{cases::Front, site};
+use reaper_tests::{browser::Browser, cases::Front, site};
 use reaper_tower::{Outcome, ReaperLayer};
 use tower::{Layer, Service, ServiceBuilder, ServiceExt, service_fn};
 
@@ -53,6 +53,26 @@ async fn start(platform: &Platform, site: &Site) -> (Front, ()) {
 }
 
 reaper_tests::proxy_cases!(start);
+
+#[tokio::test]
+async fn a_browser_gets_in_under_a_policy_that_blocks_the_pages_script_and_image() {
+    let browser = Browser::open(false).await;
+    let platform = Platform::new().await;
+    let site = platform.site(shop().stopped()).await;
+    let reaper = reaper(&platform, &[site.route(patient())], Tuning::default()).await;
+    let forbid = async |response: Response<Body>| {
+        ([("content-security-policy", "default-src 'none'")], response)
+    };
+    let router = site::router()
+        .layer(ReaperLayer::for_route(&reaper, "shop".parse().unwrap()))
+        .layer(axum::middleware::map_response(forbid));
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}:{}/", site.host(), listener.local_addr().unwrap().port());
+    tokio::spawn(axum::serve(listener, router).into_future());
+    browser.goto(&url).await.unwrap();
+    browser.sees("#app", "Hello from the app").await;
+    assert_eq!(platform.counts(&site), (1, 0));
+}
 
 fn to(route: &str, rank: usize) -> Request<usize> {
     Request::builder().extension(route.parse::<RouteId>().unwrap()).body(rank).unwrap()
