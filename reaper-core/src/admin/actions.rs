@@ -7,7 +7,7 @@ use tokio::sync::oneshot;
 use super::{Admin, AdminError, rights::Access};
 use crate::{
     leader::{EngineEvent, Key, Shutdown, Transaction},
-    model::{App, AppId, Cause, Status, WakeRequest, WakeSource},
+    model::{App, AppId, Cause, LastUse, Status, TrafficClass, WakeRequest, WakeSource},
     ports::link::WakeFailure,
     rules::Decision,
 };
@@ -30,9 +30,17 @@ pub enum Readiness {
 type Decisions = BTreeMap<AppId, Decision>;
 
 impl Admin {
-    /// Starts the app, and those that it needs, if they sleep.
+    /// Starts the app, and those that it needs, if they sleep. One that only unproven traffic
+    /// keeps up gets a grace period.
     pub async fn wake(&self, id: &AppId) -> Result<App, AdminError> {
-        self.act_on(id, |tx, decisions| tx.wake(id, &self.wake_cause(), decisions)).await
+        self.act_on(id, |tx, decisions| {
+            let app = self.describe(tx.snapshot, id, tx.snapshot.record(id));
+            if app.kept_up_by == Some(TrafficClass::Unproven) {
+                tx.note_accesses([(id, LastUse::real(tx.now), None)]);
+            }
+            tx.wake(id, &self.wake_cause(), decisions);
+        })
+        .await
     }
 
     /// Wakes the app and forbids a stop for `span`. Zero ends a keep-up, and wakes nothing.

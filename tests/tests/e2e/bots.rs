@@ -50,6 +50,18 @@ async fn an_unproven_wake_is_brief_although_bots_keep_coming_and_an_admins_is_no
 }
 
 #[tokio::test]
+async fn an_admins_wake_gives_a_grace_period_to_an_app_that_is_only_briefly_up() {
+    let (_platform, site, gateway) = stage(shop().stopped(), patient()).await;
+    assert_eq!(gateway.get(&site, "/").await.status(), 200);
+    gateway.shows(&site, "kept_up_by", "unproven").await;
+    gateway.act(&site, "_wake").await;
+    let app = gateway.app(&site).await;
+    let time = |field: &str| app[field].as_i64().unwrap();
+    assert_eq!(app["kept_up_by"], "real");
+    assert!(time("reap_at") > time("last_up_at") + 3_600_000, "{app}");
+}
+
+#[tokio::test]
 async fn a_crawlers_open_download_holds_off_the_stop() {
     let (platform, site, gateway) = stage(shop(), json!({ "grace_period": 3 })).await;
     let download = gateway.get_with(&site, "/endless", ("user-agent", CRAWLER)).await;

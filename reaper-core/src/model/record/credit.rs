@@ -93,3 +93,39 @@ impl Credit {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const GRACE: Duration = Duration::from_mins(60);
+    const BRIEF: Duration = Duration::from_mins(5);
+
+    fn minute(count: i64) -> Timestamp {
+        Timestamp(count * 60_000)
+    }
+
+    /// Has a request of `class` wake the app at each minute, and gives how long it then stays up.
+    fn stays(wakes: &[(i64, TrafficClass)]) -> Vec<Duration> {
+        let mut credit = Credit::default();
+        let mut requests = LastUse::default();
+        let mut asleep_since = minute(0);
+        let stay = |&(at, class): &(i64, TrafficClass)| {
+            let at = minute(at);
+            credit.note_request_wake(at, asleep_since);
+            requests = requests.and(LastUse::of(class, Some(at)));
+            (asleep_since, _) = credit.last_use(requests, Some(at)).idle_at(GRACE, BRIEF);
+            credit.note_stop(requests);
+            asleep_since.since(at)
+        };
+        wakes.iter().map(stay).collect()
+    }
+
+    #[test]
+    fn a_wake_is_brief_unless_it_is_real_or_follows_three_brief_ones_in_an_hour() {
+        let unproven = |minutes: [i64; 5]| minutes.map(|at| (at, TrafficClass::Unproven));
+        assert_eq!(stays(&unproven([1, 11, 21, 31, 100])), [BRIEF, BRIEF, BRIEF, GRACE, BRIEF]);
+        assert_eq!(stays(&unproven([1, 26, 51, 76, 101])), [BRIEF; 5]);
+        assert_eq!(stays(&[(1, TrafficClass::Real), (70, TrafficClass::Unproven)]), [GRACE, BRIEF]);
+    }
+}
