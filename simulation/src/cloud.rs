@@ -131,10 +131,8 @@ impl World {
         let by_reaper = life.is_some();
         let sender = life.map(|life| (life, self.is_troubled(life)));
         let now = self.now();
-        self.log(format_args!(
-            "cloud: {action:?} app_{app} by {}",
-            if by_reaper { "the reaper" } else { "someone else" }
-        ));
+        let by = life.map_or("someone else".to_owned(), |life| format!("node {life}"));
+        self.log(format_args!("cloud: {action:?} app_{app} by {by}"));
         let lag = self.millis(0..3000);
         let length = self.millis(if action == Action::Start { 1000..14_000 } else { 200..4000 });
         let result = match self.chance(self.odds.cloud * 2.0) {

@@ -37,7 +37,7 @@ async fn follow_transitions(world: Shared, admin: Admin) {
 
 /// An alert comes from one leader only, so each is listened to for as long as it lives.
 pub fn follow_alerts(world: Shared, admin: &Admin) -> impl Future<Output = ()> + use<> {
-    let mut events = admin.events().expect("the host may listen");
+    let mut events = admin.events().expect("the host may listen").until_shutdown();
     async move {
         while let Some(event) = events.next().await {
             if let Event::Alert(alert) = event {

@@ -14,7 +14,7 @@ use crate::{
 impl Evaluation<'_> {
     pub(super) fn while_failed(&mut self, failure: Failure) {
         match failure {
-            Failure::Start { timed_out: true } if self.finds_earlier_version_running() => {
+            Failure::Start { .. } if self.finds_earlier_version_running() => {
                 self.follow_outside_start(Cause::Deployed)
             }
             Failure::Start { .. } => self.after_failed_start(),
@@ -30,7 +30,7 @@ impl Evaluation<'_> {
         self.observation.filter(|_| !self.has_changed_phase())
     }
 
-    /// The late start may have succeeded after all, behind a newer command that came to nothing.
+    /// A start may have succeeded after all, behind a newer command that came to nothing.
     fn finds_earlier_version_running(&mut self) -> bool {
         let cloud = &self.record().cloud;
         let is_hidden = cloud.last_start.is_some_and(|start| {

@@ -267,6 +267,7 @@ fn each_row_of_the_table_of_states() {
         ("the cloud's word is enough in the end", booted().after(60), Up, &[Stop, Start]),
         ("cancelled", Life::starting().then(Stopped, ASLEEP, (Start, Cancelled)), Down, &[Stop, Start]),
         ("failed", Life::starting().then(Stopped, ASLEEP, (Start, Failed)).woken().after(0), Error, &[Stop, Start]),
+                ("failed, but an earlier start has worked", Life::starting().then(Unclear, ASLEEP, (Start, Failed)).then(Running, ASLEEP, (Start, Failed)), Up, &[Stop, Start]),
         ("never deployed", Life::starting().outcome(Err(CloudError::NeverDeployed)), Error, &[Stop, Start]),
         ("late", Life::starting().after(FAIL_TIMEOUT).then(Starting, ASLEEP, (Start, UnderWay)), Error, &[Stop, Start]),
         ("late, with the cloud out of reach", too_late(Life::down().woken()), Error, &[Stop]),

@@ -106,12 +106,25 @@ impl World {
             }
             let may_count = stop.by_reaper || (may_confuse && is_foreign(stop));
             if stop.action == Action::Stop && may_count {
-                let start = commands[index..].iter().find(|later| later.action == Action::Start);
-                let until = start.map_or(self.now(), |start| start.date);
+                let until = last_possible_end(&commands[index..]).unwrap_or(self.now());
                 sleeps += 1;
                 seconds += until.since(stop.ends).as_secs_f64() + SLEEP_ERROR;
             }
         }
         (sleeps, seconds)
     }
+}
+
+/// The first start, unless a leader without the store sent it and another sent one too.
+fn last_possible_end(commands: &[Command]) -> Option<Timestamp> {
+    let mut later = commands.iter().skip_while(|command| command.action != Action::Start);
+    let first = later.next()?;
+    let may_be_unstored = first.sender.is_some_and(|(_, was_troubled)| was_troubled);
+    let second = later.next().filter(|second| {
+        may_be_unstored
+            && second.by_reaper
+            && second.action == Action::Start
+            && second.date < first.ends
+    });
+    Some(second.unwrap_or(first).date)
 }

@@ -60,6 +60,7 @@ impl Cluster {
         let mut gauged_at = None;
         for tick in 0_u64.. {
             self.keep_lease().await;
+            self.retry_failed_writes().await;
             if self.engine.holds_lease() && self.replica.no_stop_before() < Some(self.replica.now())
             {
                 _ = self.replica.transact(|tx| tidier.tidy(tx)).await;
@@ -76,6 +77,17 @@ impl Cluster {
                 self.announcer.set_gauges(&self.replica.snapshot(), self.replica.now());
             }
             self.replica.clock().sleep(TICK).await;
+        }
+    }
+
+    /// A leader with nothing to write would otherwise never learn that writes work again.
+    async fn retry_failed_writes(&self) {
+        let write = |tx: &mut Transaction<'_>| {
+            tx.change_roster();
+            Ok::<_, StoreError>(())
+        };
+        if self.replica.error().is_some() && self.replica.read_error().is_none() {
+            _ = self.replica.transact(write).await;
         }
     }
 

@@ -54,7 +54,7 @@ impl Engine {
         let unstored_starts = self.unstored_starts.clone();
         let app = replica.snapshot().locate(&decision.app);
         let order = StartOrder {
-            after_serial: command.after_serial,
+            follows_start: decision.record().cloud.last_start.map(|start| start.serial),
             on_last_working_version: decision.needs_last_working_version(),
             is_stored: unstored_starts.is_none(),
         };
