@@ -19,8 +19,9 @@ const LONGEST_SILENCE: Duration = Duration::from_secs(10);
 const PACE: [(&str, &str); 2] =
     [("throttleElements", "2000"), ("throttlePerInMilliseconds", "100")];
 
+/// An entry of an access log, as the API and `clever accesslogs` give it in JSON.
 #[derive(Deserialize)]
-struct Entry {
+pub struct LogEntry {
     date: DateTime<FixedOffset>,
     source: Option<Source>,
     /// TCP and SSH connections have none.
@@ -51,8 +52,14 @@ struct Response {
     status_code: Option<u16>,
 }
 
-impl Entry {
-    fn into_request(self) -> Option<LoggedRequest> {
+impl LogEntry {
+    /// When it arrived.
+    pub fn at(&self) -> Timestamp {
+        self.date.into()
+    }
+
+    /// `None` for a TCP or SSH connection, and for what was no complete request.
+    pub fn into_request(self) -> Option<LoggedRequest> {
         let Http { request, response } = self.http?;
         let host = request.host.unwrap_or_default().to_ascii_lowercase();
         Some(LoggedRequest {
@@ -75,8 +82,7 @@ pub async fn read(
     each: &mut (dyn FnMut(LoggedRequest) + Send),
 ) -> Result<(), CloudError> {
     let path = format!("/v4/accesslogs/organisations/{owner}/applications/{app}/accesslogs");
-    let [since, until] =
-        [span.start, span.end].map(|at| at.utc().to_rfc3339_opts(SecondsFormat::Millis, true));
+    let [since, until] = [span.start, span.end].map(as_parameter);
     let query = [&[("since", &*since), ("until", &*until)], &PACE[..]].concat();
     let mut last_id = None;
     loop {
@@ -88,7 +94,7 @@ pub async fn read(
                 Some("END_OF_STREAM") => return Ok(()),
                 Some("ACCESS_LOG") => {
                     // A log in a form that is not understood must not pass for an empty one.
-                    let entry: Entry = serde_json::from_str(
+                    let entry: LogEntry = serde_json::from_str(
                         event.data.as_deref().unwrap_or_default(),
                     )
                     .map_err(|_| {
@@ -104,4 +110,8 @@ pub async fn read(
             return Err(CloudError::Unknown("the log's stream broke off".to_owned()));
         }
     }
+}
+
+pub fn as_parameter(at: Timestamp) -> String {
+    at.utc().to_rfc3339_opts(SecondsFormat::Millis, true)
 }

@@ -1,7 +1,8 @@
 //! One authenticated call, and what each way of failing says about whether it took effect.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
+use backon::{ExponentialBuilder, Retryable};
 use reaper_core::cloud::CloudError;
 use reqwest::{
     Client, ClientBuilder, Method, RequestBuilder, Response, StatusCode, Url,
@@ -11,6 +12,7 @@ use reqwest::{
 use secrecy::{ExposeSecret, SecretString};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use tokio::{sync::Mutex, time::Instant};
 
 pub const SUMMARY: &str = "/v2/summary";
 const NEVER_DEPLOYED: i64 = 4014;
@@ -18,6 +20,8 @@ const NEVER_DEPLOYED: i64 = 4014;
 const SHED: i64 = -500;
 /// A stream has heartbeats, by which its reader notices silence long before this.
 const STREAM_TIMEOUT: Duration = Duration::from_hours(1);
+/// With pauses from one second, that waits half a minute in all.
+const BUSY_RETRIES: usize = 5;
 const LONGEST_MESSAGE: usize = 200;
 
 #[derive(Clone, Debug)]
@@ -28,6 +32,22 @@ pub struct Api {
     /// For commands and probes. On a pooled connection that has died, a failure would leave it
     /// unclear whether a command was sent.
     pub unpooled: Client,
+    /// Absent under an engine, which paces the calls itself.
+    pace: Option<Arc<Pace>>,
+}
+
+#[derive(Debug)]
+struct Pace {
+    gap: Duration,
+    next_call_at: Mutex<Instant>,
+}
+
+impl Pace {
+    async fn wait_for_turn(&self) {
+        let mut next_call_at = self.next_call_at.lock().await;
+        tokio::time::sleep_until(*next_call_at).await;
+        *next_call_at = Instant::now() + self.gap;
+    }
 }
 
 fn client() -> ClientBuilder {
@@ -41,7 +61,16 @@ fn client() -> ClientBuilder {
 impl Api {
     pub fn new(base: Url, token: SecretString) -> reqwest::Result<Self> {
         let pooled = client().pool_idle_timeout(Duration::from_secs(45)).build()?;
-        Ok(Self { base, token, pooled, unpooled: client().pool_max_idle_per_host(0).build()? })
+        let unpooled = client().pool_max_idle_per_host(0).build()?;
+        Ok(Self { base, token, pooled, unpooled, pace: None })
+    }
+
+    pub fn paced(self, calls_per_second: u32) -> Self {
+        let gap = Duration::from_secs(1) / calls_per_second.max(1);
+        Self {
+            pace: Some(Arc::new(Pace { gap, next_call_at: Mutex::new(Instant::now()) })),
+            ..self
+        }
     }
 
     pub async fn get<T: DeserializeOwned>(
@@ -49,7 +78,8 @@ impl Api {
         path: &str,
         query: &[(&str, &str)],
     ) -> Result<T, CloudError> {
-        let body = self.send(self.pooled.get(self.url(path)).query(query)).await?;
+        let response = self.read(|| self.pooled.get(self.url(path)).query(query)).await?;
+        let body = response.bytes().await.map_err(transport)?;
         // Not serde's own message, which may quote a secret from the reply.
         serde_json::from_slice(&body).map_err(|error| {
             CloudError::Unknown(format!(
@@ -66,10 +96,9 @@ impl Api {
         path: &str,
         query: &[(&str, &str)],
     ) -> Result<Vec<u8>, CloudError> {
-        self.send(
-            self.unpooled.request(method, self.url(path)).query(query).header(CONTENT_LENGTH, 0),
-        )
-        .await
+        let request = self.unpooled.request(method, self.url(path)).query(query);
+        let response = self.open(request.header(CONTENT_LENGTH, 0)).await?;
+        Ok(response.bytes().await.map_err(transport)?.into())
     }
 
     /// Opens a stream of server-sent events, from after the one with this id.
@@ -79,20 +108,34 @@ impl Api {
         query: &[(&str, &str)],
         last_id: Option<&str>,
     ) -> Result<Response, CloudError> {
-        let mut request =
-            self.pooled.get(self.url(path)).query(query).header(ACCEPT, "text/event-stream");
-        if let Some(id) = last_id {
-            request = request.header("last-event-id", id);
-        }
-        self.open(request.timeout(STREAM_TIMEOUT)).await
+        let request = || {
+            let request = self.pooled.get(self.url(path)).query(query).timeout(STREAM_TIMEOUT);
+            let request = request.header(ACCEPT, "text/event-stream");
+            match last_id {
+                Some(id) => request.header("last-event-id", id),
+                None => request,
+            }
+        };
+        self.read(request).await
     }
 
     fn url(&self, path: &str) -> String {
         format!("{}{path}", self.base.as_str().trim_end_matches('/'))
     }
 
-    async fn send(&self, request: RequestBuilder) -> Result<Vec<u8>, CloudError> {
-        Ok(self.open(request).await?.bytes().await.map_err(transport)?.into())
+    /// A paced reading waits for its turn, and asks again if the API is too busy.
+    async fn read(&self, request: impl Fn() -> RequestBuilder) -> Result<Response, CloudError> {
+        let Some(pace) = &self.pace else { return self.open(request()).await };
+        let attempt = || async {
+            pace.wait_for_turn().await;
+            self.open(request()).await
+        };
+        let is_busy =
+            |error: &CloudError| matches!(error, CloudError::RateLimited | CloudError::Shed);
+        attempt
+            .retry(ExponentialBuilder::default().with_max_times(BUSY_RETRIES))
+            .when(is_busy)
+            .await
     }
 
     async fn open(&self, request: RequestBuilder) -> Result<Response, CloudError> {

@@ -27,9 +27,9 @@ const DEPLOYMENTS_SEARCHED: &str = "100";
 /// A client of Clever Cloud's API. Its `Debug` output hides the token.
 #[derive(Clone, Debug)]
 pub struct CleverCloud {
-    api: Api,
+    pub(crate) api: Api,
     default_owner: Option<OwnerId>,
-    host_app: Option<AppId>,
+    pub(crate) host_app: Option<AppId>,
 }
 
 /// Why a client could not be made.
@@ -94,6 +94,29 @@ impl CleverCloud {
     #[must_use]
     pub fn hosted_on(self, app: AppId) -> Self {
         Self { host_app: Some(app), ..self }
+    }
+
+    /// For use without a reaper: readings keep to this rate, and are repeated when the API is busy.
+    #[must_use]
+    pub fn paced(self, calls_per_second: u32) -> Self {
+        Self { api: self.api.paced(calls_per_second), ..self }
+    }
+
+    pub(crate) async fn summary(&self) -> Result<wire::Summary, CloudError> {
+        match self.api.get(SUMMARY, &[]).await {
+            // That says nothing of any app: the address is wrong, or a proxy is confused.
+            Err(CloudError::NotFound) => {
+                Err(CloudError::Unknown("the API has no /v2/summary".to_owned()))
+            }
+            summary => summary,
+        }
+    }
+
+    pub(crate) async fn applications(
+        &self,
+        owner: &OwnerId,
+    ) -> Result<Vec<wire::Application>, CloudError> {
+        self.api.get(&format!("/v2/organisations/{owner}/applications"), &[]).await
     }
 
     async fn owner_of(&self, app: &AppRef) -> Result<OwnerId, CloudError> {
@@ -181,20 +204,14 @@ fn before_command(error: CloudError) -> CloudError {
     }
 }
 
-fn app_path(owner: &OwnerId, app: &AppId) -> String {
+pub(crate) fn app_path(owner: &OwnerId, app: &AppId) -> String {
     format!("/v2/organisations/{owner}/applications/{app}")
 }
 
 #[async_trait]
 impl Cloud for CleverCloud {
     async fn survey(&self) -> Result<Vec<Listing>, CloudError> {
-        match self.api.get::<wire::Summary>(SUMMARY, &[]).await {
-            // That says nothing of any app: the address is wrong, or a proxy is confused.
-            Err(CloudError::NotFound) => {
-                Err(CloudError::Unknown("the API has no /v2/summary".to_owned()))
-            }
-            summary => Ok(summary?.listings(self.host_app.as_ref())),
-        }
+        Ok(self.summary().await?.listings(self.host_app.as_ref()))
     }
 
     async fn inspect(&self, app: &AppRef) -> Result<Inspection, CloudError> {
@@ -251,8 +268,7 @@ impl Cloud for CleverCloud {
     }
 
     async fn profiles(&self, owner: &OwnerId) -> Result<Vec<Profile>, CloudError> {
-        let apps: Vec<wire::Application> =
-            self.api.get(&format!("/v2/organisations/{owner}/applications"), &[]).await?;
+        let apps = self.applications(owner).await?;
         Ok(apps.iter().filter_map(|app| app.profile(owner, self.host_app.as_ref())).collect())
     }
 

@@ -21,18 +21,35 @@ pub struct Summary {
 struct Owner {
     id: String,
     applications: Option<Vec<Application>>,
+    addons: Option<Vec<Addon>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Addon {
+    real_id: Option<String>,
 }
 
 impl Summary {
-    pub fn listings(self, host: Option<&AppId>) -> Vec<Listing> {
-        let mut listings = Vec::new();
-        for owner in self.organisations.into_iter().flatten().chain([self.user]) {
-            let Ok(id) = owner.id.parse() else { continue };
-            listings.extend(
-                owner.applications.iter().flatten().filter_map(|app| app.listing(&id, host)),
-            );
-        }
-        listings
+    pub fn listings(&self, host: Option<&AppId>) -> Vec<Listing> {
+        self.applications().filter_map(|(owner, app)| app.listing(&owner, host)).collect()
+    }
+
+    pub fn applications(&self) -> impl Iterator<Item = (OwnerId, &Application)> {
+        self.owners().flat_map(|owner| {
+            let id = owner.id.parse::<OwnerId>().ok();
+            owner.applications.iter().flatten().filter_map(move |app| Some((id.clone()?, app)))
+        })
+    }
+
+    /// Such as `keycloak_<uuid>`.
+    pub fn addon_ids(&self) -> impl Iterator<Item = &str> {
+        let addons = self.owners().flat_map(|owner| owner.addons.iter().flatten());
+        addons.filter_map(|addon| addon.real_id.as_deref())
+    }
+
+    fn owners(&self) -> impl Iterator<Item = &Owner> {
+        self.organisations.iter().flatten().chain([&self.user])
     }
 }
 
@@ -48,7 +65,9 @@ pub struct Application {
     homogeneous: Option<bool>,
     instance: Option<Box<Sizing>>,
     vhosts: Option<Vec<Vhost>>,
-    env: Option<Vec<Variable>>,
+    pub env: Option<Vec<Variable>>,
+    sticky_sessions: Option<bool>,
+    pub customer_tags: Option<Vec<String>>,
 }
 
 #[derive(Deserialize)]
@@ -74,9 +93,17 @@ struct Vhost {
 }
 
 #[derive(Deserialize)]
-struct Variable {
+pub struct Variable {
     name: Option<String>,
     value: Option<Value>,
+}
+
+impl Variable {
+    /// Its name, unless its value is empty or `false`.
+    pub fn name_if_set(&self) -> Option<&str> {
+        let value = self.value.as_ref()?.as_str()?.trim();
+        self.name.as_deref().filter(|_| !value.is_empty() && !value.eq_ignore_ascii_case("false"))
+    }
 }
 
 impl Application {
@@ -108,6 +135,12 @@ impl Application {
             condition,
             id,
         })
+    }
+
+    /// With one instance, sticky sessions change nothing.
+    pub fn needs_sticky_sessions(&self) -> bool {
+        let most = self.instance.as_ref().and_then(|sizing| sizing.max_instances);
+        self.sticky_sessions == Some(true) && most > Some(1)
     }
 
     fn is_task(&self) -> bool {

@@ -24,6 +24,25 @@ pub fn command(program: PathBuf, api: &str) -> Command {
     command
 }
 
+#[derive(Debug)]
+pub struct Output {
+    pub has_succeeded: bool,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+/// Runs one of the gateway's commands to its end.
+pub async fn run_command(platform: &Platform, arguments: &[&str], env: &[(&str, &str)]) -> Output {
+    let mut command = command(binary("reaper-gateway"), platform.url());
+    command.args(arguments).envs(env.iter().copied());
+    let output = tokio::task::spawn_blocking(move || command.output()).await.unwrap().unwrap();
+    Output {
+        has_succeeded: output.status.success(),
+        stdout: String::from_utf8(output.stdout).unwrap(),
+        stderr: String::from_utf8(output.stderr).unwrap(),
+    }
+}
+
 /// A gateway's folder and file, before it runs.
 pub struct Setup {
     pub folder: TempDir,

@@ -5,9 +5,9 @@
 pub mod browser;
 pub mod cases;
 pub mod gateway;
+pub mod one_app;
 pub mod postgres;
 pub mod process;
-
 pub mod site;
 pub mod webhook;
 

@@ -34,6 +34,8 @@ async fn the_demo_has_a_past_and_an_app_that_sleeps_and_wakes() {
         "{savings}"
     );
     assert!(read("").await.text().await.unwrap().contains("simulated"));
+    let page = read("routes/shop-staging").await.text().await.unwrap();
+    assert!(page.contains("Waits a week") && page.contains("follow_advice"), "{page}");
     demo.says("shop-staging    Down").await;
     demo.says("sleeps on: a ").await;
     assert!(client.get(shop).send().await.unwrap().text().await.unwrap().contains("is awake"));

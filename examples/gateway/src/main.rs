@@ -7,7 +7,9 @@ mod init;
 mod proxy;
 mod reload;
 mod run;
+mod selection;
 mod server;
+mod terminal;
 mod webhooks;
 
 use std::{
@@ -43,7 +45,7 @@ enum Command {
     },
     /// Print a starter file, in dry-run, for the apps that CLEVER_CLOUD_API_TOKEN can see
     Init,
-    /// Replay access logs, with no token, and say how long each app would have slept
+    /// Say what the reaper would save, from your apps' last 7 days or from log files. It changes nothing
     Estimate(estimate::Arguments),
 }
 
@@ -60,7 +62,7 @@ async fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Run { config } => run::run(&config).await,
         Command::Check { config } => check(&config),
-        Command::Estimate(arguments) => estimate::run(&arguments),
+        Command::Estimate(arguments) => estimate::run(&arguments).await,
         Command::Init => init::starter_file().await.map(|file| print!("{file}")),
     };
     result.map_or_else(

@@ -2,9 +2,14 @@
 
 #![allow(clippy::unwrap_used, reason = "a test")]
 
-use std::process::{Command, Output};
+use std::{
+    fs::File,
+    io::Write,
+    process::{Command, Output},
+};
 
-use serde_json::Value;
+use flate2::write::GzEncoder;
+use serde_json::{Value, json};
 
 const LOG: &str = r#"192.0.2.1 - - [04/Jan/2027:00:00:00 +0000] "GET / HTTP/1.1" 200 9 "-" "Googlebot/2.1"
 192.0.2.2 - - [04/Jan/2027:03:00:00 +0000] "GET / HTTP/1.1" 200 9 "-" "Mozilla/5.0 Chrome/140"
@@ -64,7 +69,9 @@ fn settings_apply_ranges_included() {
 #[test]
 fn what_is_no_log_or_no_setting_is_refused_with_its_cause() {
     for (log, arguments, cause) in [
-        (&b"\x1f\x8b\x08 packed"[..], &[][..], "unpack it"),
+        (&b"\x1f\x8b\x08 packed"[..], &[][..], "shop.log"),
+        (b"listen = 8080\n", &[], "Combined or Common Log Format"),
+        (LOG.as_bytes(), &["--cost-per-month", "14,40"], "such as 14.40"),
         (b"", &[], "has no request"),
         (LOG.as_bytes(), &["--settings", r#"{"grace": 1}"#], "grace"),
     ] {
@@ -72,4 +79,89 @@ fn what_is_no_log_or_no_setting_is_refused_with_its_cause() {
         assert!(!output.status.success());
         assert!(String::from_utf8_lossy(&output.stderr).contains(cause), "{output:?}");
     }
+}
+
+/// Visits at 0:00, 5:00 and 10:00, which leave eight hours of sleep.
+fn visits(format: impl Fn(u32) -> String) -> Vec<String> {
+    [0, 5, 10].map(format).into()
+}
+
+fn common(hour: u32) -> String {
+    format!("192.0.2.1 - - [04/Jan/2027:{hour:02}:00:00 +0000] \"GET /orders HTTP/1.1\" 200 9\n")
+}
+
+fn entry(hour: u32) -> Value {
+    json!({
+        "date": format!("2027-01-04T{hour:02}:00:00.000Z"),
+        "source": { "ip": "192.0.2.1" },
+        "http": { "request": { "method": "GET", "path": "/orders" }, "response": { "statusCode": 200 } },
+    })
+}
+
+fn gzip(text: &str) -> Vec<u8> {
+    let mut encoder = GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    encoder.write_all(text.as_bytes()).unwrap();
+    encoder.finish().unwrap()
+}
+
+#[test]
+fn every_format_gives_the_same_figures() {
+    let array = json!([0, 5, 10].map(entry));
+    let text = visits(common).concat();
+    let utf_16 = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let logs: [Vec<u8>; 9] = [
+        text.clone().into(),
+        text.replace(" HTTP/1.1", "").into(),
+        text.replace(" 9\n", " 9 \"-\" \"curl/8 \\\"x\\\"\" 0.003\r\n")
+            .replace("192.", "shop.test:80 192.")
+            .into(),
+        utf_16,
+        visits(common).iter().flat_map(|line| gzip(line)).collect(),
+        array.to_string().into(),
+        format!("{array:#}\n").into(),
+        visits(|hour| format!("{:#}\n", entry(hour))).concat().replace('\n', "\r\n").into(),
+        visits(|hour| format!("{}\n", entry(hour))).concat().into(),
+    ];
+    for log in logs {
+        let (output, _) = estimate(&log, &["--boot", "0", "--cost-per-month", "30"]);
+        let app = app(&output);
+        let figures = ["requests", "unreadable_lines", "asleep_share", "saved_per_month"]
+            .map(|field| &app[field]);
+        assert_eq!(json!(figures), json!([3, 0, 0.8, 24.0]), "{}", String::from_utf8_lossy(&log));
+    }
+}
+
+#[test]
+fn lines_that_cannot_be_read_are_counted() {
+    let cut_short = visits(|hour| format!("{}\n", entry(hour))).concat() + "{\"date\": \"20";
+    for log in [visits(common).join("\n") + "oops\n", cut_short] {
+        let app = app(&estimate(log.as_bytes(), &[]).0);
+        assert_eq!((&app["requests"], &app["unreadable_lines"]), (&json!(3), &json!(1)));
+        assert!(app["warnings"][0].as_str().unwrap().contains("1 line of shop.log"), "{app}");
+    }
+}
+
+#[test]
+fn rotated_files_in_any_order_are_one_app_and_standard_input_is_another() {
+    let folder = tempfile::tempdir().unwrap();
+    let files = [
+        ("shop.log.1", common(5).into()),
+        ("shop.log", Vec::new()),
+        ("shop.log.2.gz", gzip(&common(0))),
+        ("shop.log-20270104", common(10).into()),
+    ];
+    for (name, bytes) in &files {
+        std::fs::write(folder.path().join(name), bytes).unwrap();
+    }
+    let output = Command::new(env!("CARGO_BIN_EXE_reaper-gateway"))
+        .current_dir(&folder)
+        .args(["estimate", "--json", "--boot", "0", "--log", "-"])
+        .args(files.map(|(name, _)| name))
+        .stdin(File::open(folder.path().join("shop.log.2.gz")).unwrap())
+        .output()
+        .unwrap();
+    let apps = &serde_json::from_slice::<Value>(&output.stdout).unwrap()["apps"];
+    let figures =
+        [0, 1].map(|index| ["name", "requests", "asleep_share"].map(|field| &apps[index][field]));
+    assert_eq!(json!(figures), json!([["stdin", 1, 0.0], ["shop", 3, 0.8]]));
 }

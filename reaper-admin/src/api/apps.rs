@@ -6,7 +6,7 @@ use axum::{
 };
 use reaper_core::{
     AppId, Invalid, Transition,
-    admin::{App, AppSavings, Readiness},
+    admin::{App, AppAdvice, AppSavings, Readiness},
     read,
 };
 use serde::{Deserialize, Serialize};
@@ -63,6 +63,12 @@ pub async fn history(
 #[utoipa::path(get, path = "/apps/{id}/savings", operation_id = "app_savings", responses((status = OK, body = AppSavings)))]
 pub async fn savings(Person(admin): Person, Id(id): Id<AppId>) -> Answer<AppSavings> {
     Ok(Json(admin.app_savings(&id)?))
+}
+
+/// An app's settings beside a few others, replayed on its own traffic
+#[utoipa::path(get, path = "/apps/{id}/advice", responses((status = OK, body = AppAdvice)))]
+pub async fn advice(Person(admin): Person, Id(id): Id<AppId>) -> Answer<AppAdvice> {
+    Ok(Json(admin.advice(&id).await?))
 }
 
 #[derive(Deserialize, IntoParams)]

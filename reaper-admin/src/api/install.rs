@@ -46,7 +46,17 @@ fn csv(rows: &[MonthlySaving]) -> csv::Result<Vec<u8>> {
     // Quoted, or a spreadsheet that splits at semicolons would find a formula inside a name.
     let mut writer =
         csv::WriterBuilder::new().quote_style(csv::QuoteStyle::NonNumeric).from_writer(&mut bytes);
-    writer.write_record(["month", "app_id", "app_name", "tenant", "teams", "currency", "saved"])?;
+    writer.write_record([
+        "month",
+        "app_id",
+        "app_name",
+        "tenant",
+        "teams",
+        "currency",
+        "saved",
+        "hours_asleep",
+        "wakes",
+    ])?;
     for row in rows {
         writer.write_record([
             &row.month,
@@ -56,6 +66,8 @@ fn csv(rows: &[MonthlySaving]) -> csv::Result<Vec<u8>> {
             &as_text(&row.teams.join(", ")),
             &row.currency.to_string(),
             &format!("{:.4}", row.saved),
+            &row.hours_asleep.map(|hours| format!("{hours:.2}")).unwrap_or_default(),
+            &row.wakes.map(|wakes| wakes.to_string()).unwrap_or_default(),
         ])?;
     }
     writer.flush()?;

@@ -32,6 +32,7 @@ pub(crate) fn router() -> Router<AdminRouter> {
         .routes(routes!(apps::one))
         .routes(routes!(apps::history))
         .routes(routes!(apps::savings))
+        .routes(routes!(apps::advice))
         .routes(routes!(apps::wake))
         .routes(routes!(apps::reap))
         .routes(routes!(apps::reset))

@@ -134,6 +134,7 @@ fn savings_panel(page: &Page, savings: &Savings) -> Markup {
                 (page.figure("This year", savings.this_year))
                 (page.figure("In all", savings.total))
             }
+            (page.would_have_saved(savings.would_have_saved))
             p.soft {
                 (savings.asleep) " asleep, saving " (words::hourly(savings.saving_per_hour, &savings.currency))
                 " · " a href={ (page.base) "/api/savings.csv" } { "CSV" }
@@ -210,6 +211,7 @@ fn table(page: &Page, query: &RouteQuery, routes: &RoutePage) -> Markup {
 fn row(page: &Page, row: &RouteRow) -> Markup {
     let route = &row.detail.route;
     let app = row.app.as_ref();
+    let savings = app.and_then(|app| page.admin.app_savings(&app.app_id).ok());
     let app_name = app.and_then(|app| app.name.as_deref()).or(row
         .detail
         .app_id
@@ -225,24 +227,29 @@ fn row(page: &Page, row: &RouteRow) -> Markup {
             td { @match app { Some(app) => (badge(app.status)), None => span.badge.unknown { "Reaper off" } } }
             td data-label="Last access" { @match app.and_then(|app| app.last_access) { Some(at) => (page.time(at)), None => "—" } }
             td.soft { @if let Some(app) = app { (next(page, app)) } }
-            td.number { @if app.is_some() && page.admin.options().savings { (page.money(row.saved)) } }
+            td.number {
+                @if let Some(savings) = savings.filter(|savings| savings.enabled) {
+                    (page.money(row.saved))
+                    @if savings.would_have_saved > 0.0 { small { (page.money(savings.would_have_saved)) " in dry-run" } }
+                }
+            }
         }
     }
 }
 
 fn next(page: &Page, app: &App) -> Markup {
     html! {
-            @match (app.status, app.reap_at, app.stays_up_because) {
-                (_, Some(at), _) if at > page.now + std::time::Duration::from_secs(1) => { "sleeps " (page.time(at)) }
-                (_, Some(_), _) => "about to sleep",
-                (_, _, Some(StaysUp::DryRun)) => "stays up: dry-run",
-                (_, _, Some(StaysUp::KillSwitch)) => "stays up: kill switch",
-                (_, _, Some(StaysUp::Deploying)) => "stays up: deploying",
-                (_, _, Some(StaysUp::DeployFailed)) => "stays up: deployment failed",
-                (_, _, Some(StaysUp::BypassTraffic)) => "stays up: traffic on another domain",
-    (Status::Up, ..) => "stays up",
-                (Status::Down, ..) => "wakes on request",
-                _ => (app.cause),
-            }
+        @match (app.status, app.reap_at, app.stays_up_because) {
+            (_, Some(at), _) if at > page.now + std::time::Duration::from_secs(1) => { "sleeps " (page.time(at)) }
+            (_, Some(_), _) => "about to sleep",
+            (_, _, Some(StaysUp::DryRun)) => "stays up: dry-run",
+            (_, _, Some(StaysUp::KillSwitch)) => "stays up: kill switch",
+            (_, _, Some(StaysUp::Deploying)) => "stays up: deploying",
+            (_, _, Some(StaysUp::DeployFailed)) => "stays up: deployment failed",
+            (_, _, Some(StaysUp::BypassTraffic)) => "stays up: traffic on another domain",
+            (Status::Up, ..) => "stays up",
+            (Status::Down, ..) => "wakes on request",
+            _ => (app.cause),
         }
+    }
 }

@@ -118,11 +118,17 @@ impl Page {
     }
 
     pub fn money(&self, amount: f64) -> String {
-        words::money(amount, &self.admin.options().currency)
+        self.admin.options().currency.show(amount)
     }
 
     pub fn figure(&self, label: &str, amount: f64) -> Markup {
         html! { div { dt { (label) } dd { (self.money(amount)) } } }
+    }
+
+    pub fn would_have_saved(&self, amount: f64) -> Markup {
+        html! {
+            @if amount > 0.0 { p.withheld { "Dry-run would have saved " strong { (self.money(amount)) } ". That is in no other figure." } }
+        }
     }
 }
 

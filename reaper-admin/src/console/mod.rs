@@ -1,5 +1,6 @@
 //! The console: pages rendered on the server, from the same handle and rights as the API.
 
+mod advice;
 mod browse;
 mod charts;
 mod draft;

@@ -10,7 +10,7 @@ use reaper_core::{
 };
 
 use super::{
-    charts,
+    advice, charts,
     draft::{Draft, Fields},
     form,
     layout::{Page, badge, confirmed},
@@ -58,6 +58,11 @@ pub async fn render(page: &Page, id: &RouteId, feedback: Feedback) -> Result<Mar
         Some(savings) => page.admin.history(&savings.app_id).await.unwrap_or_default(),
         None => Vec::new(),
     };
+    let advice = match &app {
+        Some(app) => page.admin.advice(&app.app_id).await.ok(),
+        None => None,
+    };
+    let action_url = view.writes.then(|| format!("{}/act", view.url));
     let draft = feedback.draft.unwrap_or_else(|| Draft::of(route, &page.admin.defaults()));
     let content = html! {
         div #head.heading data-live {
@@ -74,6 +79,7 @@ pub async fn render(page: &Page, id: &RouteId, feedback: Feedback) -> Result<Mar
             section.card { (view.state(app.as_ref(), &history)) }
             @if let Some(savings) = savings.as_ref().filter(|savings| savings.enabled) { section.card { (view.savings(savings)) } }
         }
+        div #advice data-live { @if let Some(advice) = &advice { section.card { (advice::render(page, advice, action_url.as_deref())) } } }
         div #history data-live { @if !history.is_empty() { section.card { (view.history(&history)) } } }
         (form::render(page, &detail, &draft, view.writes))
     };
@@ -189,7 +195,7 @@ impl View<'_> {
                 dd { "ends " (page.time(until)) " " @if self.writes { (self.action("end_keep_up", html! { button.link { "End now" } })) } }
             }
             @if let Some(visitor) = &app.woken_by { dt { "Woken by" } dd { (self.visitor(visitor)) } }
-                        @if let Some(class) = app.kept_up_by { dt { "Kept up by" } dd { (class.as_str()) " traffic" } }
+            @if let Some(class) = app.kept_up_by { dt { "Kept up by" } dd { (class.as_str()) " traffic" } }
             dt { "Last access" }
             dd {
                 @match app.last_access { Some(at) => (page.time(at)), None => "none yet" }
@@ -240,6 +246,7 @@ impl View<'_> {
                 (page.figure("This month", savings.this_month))
                 div { dt { "Slept" } dd { (format!("{:.1}", savings.slept_hours)) " h" } }
             }
+            (page.would_have_saved(savings.would_have_saved))
             p.soft {
                 @match &savings.cost {
                     Some(cost) => {

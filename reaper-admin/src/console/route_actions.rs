@@ -8,7 +8,7 @@ use axum::{
     response::{Html, IntoResponse, Redirect, Response},
 };
 use reaper_core::{
-    Filter, Filters, Invalid, Route, RouteId,
+    Filter, Filters, Invalid, Range, Route, RouteId,
     admin::{Admin, AdminError, RouteDetail},
     read,
 };
@@ -47,6 +47,14 @@ async fn carry_out(page: &Page, id: &RouteId, fields: &Fields) -> Result<(), Adm
         "end_keep_up" => admin.keep_up(&app, Duration::ZERO).await.map(drop),
         "reap" => admin.reap(&app).await.map(drop),
         "reset" => admin.reset(&app).await.map(drop),
+        "follow_advice" => {
+            let grace_period = read::period(&fields.one("grace_period").into())?;
+            let ranges = match fields.one("days") {
+                "" => None,
+                days => Some(vec![Range::new(days, fields.one("start"), fields.one("end"))?]),
+            };
+            admin.follow_advice(&app, grace_period, ranges).await
+        }
         "ignore" => {
             let mut settings = settings.clone();
             let filter = Filter::user_agent(fields.one("user_agent"));

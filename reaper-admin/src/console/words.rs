@@ -32,21 +32,8 @@ pub fn relative(at: Timestamp, now: Timestamp) -> String {
     }
 }
 
-pub fn money(amount: f64, currency: &Currency) -> String {
-    let decimals = if amount > 0.0 && amount < 0.01 { 4 } else { 2 };
-    with_currency(format!("{amount:.decimals$}"), currency)
-}
-
 pub fn hourly(amount: f64, currency: &Currency) -> String {
-    with_currency(format!("{amount:.4}"), currency) + "/h"
-}
-
-fn with_currency(amount: String, currency: &Currency) -> String {
-    match currency.to_string().as_str() {
-        "EUR" => format!("€{amount}"),
-        "USD" => format!("${amount}"),
-        code => format!("{amount} {code}"),
-    }
+    currency.show_with_decimals(amount, 4) + "/h"
 }
 
 /// With a capital and a full stop.

@@ -11,13 +11,13 @@ use axum::{
     },
     middleware::{self, Next},
     response::{Html, IntoResponse, Response},
-    routing::get,
+    routing::{MethodRouter, get},
 };
 use serde_json::{Value, json};
 
 use super::{
-    Fault, ORGANISATION, Quirks, Shared, TOKEN, USER,
-    app::{Hosted, Verb},
+    APP_SECRET, Fault, ORGANISATION, Quirks, Shared, TOKEN, USER,
+    app::{App, Hosted, Verb},
     json, log,
 };
 
@@ -41,6 +41,26 @@ pub fn router(platform: Shared) -> Router {
             "/v4/accesslogs/organisations/{owner}/applications/{app}/accesslogs",
             get(access_log),
         )
+        .route(
+            &format!("{APP}/tcpRedirs"),
+            list(|app| {
+                app.tcp_ports
+                    .iter()
+                    .map(|port| json!({ "namespace": "default", "port": port }))
+                    .collect()
+            }),
+        )
+        .route(
+            &format!("{APP}/dependents"),
+            list(|app| app.dependents.iter().map(|name| json!({ "name": name })).collect()),
+        )
+        .route(
+            &format!("{APP}/addons/env"),
+            list(|app| json!([{ "env": json::variables(&app.addon_variables) }])),
+        )
+        .route(&format!("{APP}/dependencies/env"), list(|_| json!([])))
+        .route("/v4/logs/organisations/{owner}/applications/{app}/logs", get(application_log))
+        .route("/v4/addon-providers/{provider}/addons/{addon}", get(managed_addon))
         .route("/v4/billing/price-system", get(prices))
         .layer(middleware::from_fn_with_state(platform.clone(), front_door))
         .with_state(platform)
@@ -140,6 +160,30 @@ async fn applications(State(platform): State<Shared>, Path(owner): Path<String>)
 
 async fn application(State(platform): State<Shared>, path: AppPath) -> Reply {
     with_app(&platform, path, |id, hosted, quirks| Ok(Json(json::application(id, hosted, quirks))))
+}
+
+/// An endpoint that only describes the app.
+fn list(describe: fn(&App) -> Value) -> MethodRouter<Shared> {
+    get(async move |State(platform): State<Shared>, path: AppPath| {
+        with_app(&platform, path, |_, hosted, _| Ok(Json(describe(&hosted.app))))
+    })
+}
+
+async fn managed_addon(Path((_, addon)): Path<(String, String)>) -> Json<Value> {
+    let app = addon.split_once('_').map(|(_, app)| app);
+    Json(json!({ "resources": { "entrypoint": app }, "initialPassword": APP_SECRET }))
+}
+
+async fn application_log(
+    State(platform): State<Shared>,
+    path: AppPath,
+    Query(query): Parameters,
+) -> Result<Response, Refusal> {
+    with_app(&platform, path, |_, hosted, _| {
+        let filter = query.get("filter").map_or("", String::as_str);
+        let events = log::application_events(hosted.app.runs_crons, filter);
+        Ok(([(CONTENT_TYPE, "text/event-stream")], events).into_response())
+    })
 }
 
 async fn deployments(

@@ -35,6 +35,22 @@ pub struct App {
     pub min: (u32, &'static str),
     /// Its largest.
     pub max: (u32, &'static str),
+    /// Its tags.
+    pub tags: Vec<String>,
+    /// The names of its variables, each of which holds a secret.
+    pub variables: Vec<&'static str>,
+    /// The same, for those that an add-on gives it.
+    pub addon_variables: Vec<&'static str>,
+    /// Whether it has sticky sessions.
+    pub sticky_sessions: bool,
+    /// The ports of its TCP redirections.
+    pub tcp_ports: Vec<u16>,
+    /// The names of the apps that are linked to it.
+    pub dependents: Vec<String>,
+    /// Whether its log shows a cron.
+    pub runs_crons: bool,
+    /// The managed add-on that it runs, such as `keycloak`.
+    pub managed_addon: Option<&'static str>,
 }
 
 impl App {
@@ -55,6 +71,14 @@ impl App {
             domains: Vec::new(),
             min: (1, "XS"),
             max: (1, "XS"),
+            tags: Vec::new(),
+            variables: vec!["DATABASE_PASSWORD"],
+            addon_variables: Vec::new(),
+            sticky_sessions: false,
+            tcp_ports: Vec::new(),
+            dependents: Vec::new(),
+            runs_crons: false,
+            managed_addon: None,
         }
     }
 

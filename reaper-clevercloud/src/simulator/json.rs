@@ -33,14 +33,20 @@ pub fn owned_by<'a>(
 
 pub fn summary(platform: &Platform) -> Value {
     let apps = |owner| -> Vec<_> {
-        let entry = |(id, hosted): (&String, &Hosted)| json!({ "id": id, "name": hosted.app.name, "state": hosted.state(&platform.quirks), "archived": false });
+        let entry = |(id, hosted): (&String, &Hosted)| json!({ "id": id, "name": hosted.app.name, "state": hosted.state(&platform.quirks), "archived": false, "customerTags": hosted.app.tags });
         owned_by(platform, owner).map(entry).collect()
     };
+    let addons = |owner| -> Vec<_> {
+        let entry = |(id, hosted): (&String, &Hosted)| {
+            Some(json!({ "realId": format!("{}_{id}", hosted.app.managed_addon?) }))
+        };
+        owned_by(platform, owner).filter_map(entry).collect()
+    };
     json!({
-        "user": { "id": USER, "applications": apps(USER) },
+        "user": { "id": USER, "applications": apps(USER), "addons": addons(USER) },
         "organisations": [
             { "id": USER, "name": "Personal space", "role": "ADMIN" },
-            { "id": ORGANISATION, "name": "Simulated", "role": "DEVELOPER", "applications": apps(ORGANISATION) },
+            { "id": ORGANISATION, "name": "Simulated", "role": "DEVELOPER", "applications": apps(ORGANISATION), "addons": addons(ORGANISATION) },
         ],
     })
 }
@@ -71,9 +77,14 @@ pub fn application(id: &str, hosted: &Hosted, quirks: &Quirks) -> Value {
             "maxFlavor": flavor(app.max.1),
         },
         "vhosts": std::iter::once(&default_domain).chain(&app.domains).map(vhost).collect::<Vec<_>>(),
-        "env": [{ "name": "DATABASE_PASSWORD", "value": APP_SECRET }],
+        "env": variables(&app.variables),
+        "stickySessions": app.sticky_sessions,
         "webhookSecret": APP_SECRET,
     })
+}
+
+pub fn variables(names: &[&str]) -> Value {
+    names.iter().map(|name| json!({ "name": name, "value": APP_SECRET })).collect()
 }
 
 pub fn deployment_id(number: usize) -> String {

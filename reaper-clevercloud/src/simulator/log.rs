@@ -6,6 +6,8 @@ use chrono::{DateTime, SecondsFormat};
 use reaper_core::{Clock, SystemClock, Timestamp};
 use serde_json::json;
 
+const END: &str = "event: END_OF_STREAM\ndata: {\"endedBy\":\"UNTIL_REACHED\"}\n\n";
+
 /// A request in an app's access log.
 #[derive(Clone, Debug)]
 pub struct Logged {
@@ -66,5 +68,14 @@ pub(super) fn events(
         });
         stream += &format!("event: ACCESS_LOG\nid: {id}\ndata: {entry}\n\n");
     }
-    stream + "event: END_OF_STREAM\ndata: {\"endedBy\":\"UNTIL_REACHED\"}\n\n"
+    stream + END
+}
+
+/// The lines of the application's own log that contain `filter`.
+pub(super) fn application_events(runs_crons: bool, filter: &str) -> String {
+    let lines = ["Application start successful"]
+        .into_iter()
+        .chain(runs_crons.then_some("(bas) CMD (./report.sh)"));
+    let event = |line| format!("event: APPLICATION_LOG\ndata: {}\n\n", json!({ "message": line }));
+    lines.filter(|line| line.contains(filter)).map(event).collect::<String>() + END
 }

@@ -7,7 +7,7 @@ use tokio::sync::oneshot;
 use super::{Admin, AdminError, rights::Access};
 use crate::{
     leader::{EngineEvent, Key, Shutdown, Transaction},
-    model::{App, AppId, Cause, LastUse, Status, TrafficClass, WakeRequest, WakeSource},
+    model::{App, AppId, Cause, Status, TrafficClass, WakeRequest, WakeSource},
     ports::link::WakeFailure,
     rules::Decision,
 };
@@ -36,7 +36,7 @@ impl Admin {
         self.act_on(id, |tx, decisions| {
             let app = self.describe(tx.snapshot, id, tx.snapshot.record(id));
             if app.kept_up_by == Some(TrafficClass::Unproven) {
-                tx.note_accesses([(id, LastUse::real(tx.now), None)]);
+                tx.note_real_requests([(id, tx.now)]);
             }
             tx.wake(id, &self.wake_cause(), decisions);
         })

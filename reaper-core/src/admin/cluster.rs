@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{Admin, AdminError};
 use crate::{
     leader::{Key, Transaction},
-    model::{AppId, KillSwitch, LastUse, Timestamp},
+    model::{AppId, KillSwitch, Timestamp},
     ports::{
         link::{Link, LinkError, Receipt, Report, Update},
         store::{Revision, StoreError},
@@ -67,7 +67,7 @@ impl Admin {
             let snapshot = tx.snapshot;
             let now = tx.now;
             let known = accesses.iter().filter(|&(app, at)| snapshot.knows(app) && at.0 >= 0);
-            tx.note_accesses(known.map(|(app, &at)| (app, LastUse::real(at.min(now)), None)));
+            tx.note_real_requests(known.map(|(app, &at)| (app, at.min(now))));
             Ok::<_, AdminError>(())
         };
         self.leader.replica.transact(note).await.map(drop)

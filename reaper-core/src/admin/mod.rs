@@ -4,6 +4,7 @@
 //! totals; what it can read but not write is [`Forbidden`](AdminError::Forbidden).
 
 mod actions;
+mod advice;
 mod apps;
 
 mod cluster;
@@ -21,6 +22,7 @@ use parking_lot::{Mutex, RwLockReadGuard};
 
 pub use self::{
     actions::Readiness,
+    advice::AppAdvice,
     detect::{CloudApp, Detected},
     events::Events,
     overview::{NodeSummary, Overview, Warning, WarningKind},
@@ -35,7 +37,10 @@ use crate::{
     ports::{cloud::CloudError, store::StoreError},
 };
 
-pub use crate::model::{App, EndedSleep, KillSwitch, Origin, StaysUp};
+pub use crate::{
+    model::{App, EndedSleep, KillSwitch, Origin, StaysUp},
+    savings::{DayOfUse, HourOfUse},
+};
 
 /// A leader, as one caller may see and use it. [`Reaper::admin`](crate::Reaper::admin) gives one.
 #[derive(Clone)]

@@ -27,6 +27,8 @@ pub struct Savings {
     pub currency: Currency,
     /// Since the beginning.
     pub total: f64,
+    /// What the sleeps that dry-run withheld would have saved. It is in no other amount.
+    pub would_have_saved: f64,
     /// Since midnight, in the reaper's zone.
     pub today: f64,
     /// Since the first of the month.
@@ -60,6 +62,8 @@ pub struct AppSavings {
     pub cost: Option<Cost>,
     /// Since the beginning.
     pub total: f64,
+    /// What the sleeps that dry-run withheld would have saved. It is in no other amount.
+    pub would_have_saved: f64,
     /// How long it has slept in all.
     pub slept_hours: f64,
     /// How many times.
@@ -152,6 +156,11 @@ pub struct MonthlySaving {
     pub currency: Currency,
     /// The amount.
     pub saved: f64,
+    /// How long it slept. A month that has rows in two currencies gives this in the first.
+    /// Version 0.1 did not count it.
+    pub hours_asleep: Option<f64>,
+    /// How many sleeps ended, given like `hours_asleep`.
+    pub wakes: Option<u64>,
 }
 
 fn month_name(first_day: NaiveDate) -> String {
@@ -175,15 +184,18 @@ impl Admin {
     pub fn savings(&self) -> Result<Savings, AdminError> {
         let snapshot = self.snapshot()?;
         let options = self.options();
-        let mut figures = Figures::new(self.now(), options.timezone);
+        let now = self.now();
+        let mut figures = Figures::new(now, options.timezone);
         let mut asleep = 0;
         let mut per_hour = 0.0;
         let mut apps_with_cost = 0;
+        let mut would_have_saved = 0.0;
         for (app, stored) in
             snapshot.apps.iter().filter(|(app, _)| self.caller.reads_app(&snapshot, app))
         {
             let record = &stored.value;
             figures.add(snapshot.ledgers.get(app), record.sleep.as_ref(), &options.currency);
+            would_have_saved += snapshot.would_have_saved(app, now, &options.currency);
             asleep += u64::from(record.sleep.is_some());
             per_hour += record
                 .sleep
@@ -197,6 +209,7 @@ impl Admin {
             enabled: options.savings,
             currency: options.currency.clone(),
             total: amount(figures.total),
+            would_have_saved: amount(would_have_saved),
             today: amount(figures.today()),
             this_month: amount(figures.this_month()),
             this_year: amount(figures.this_year()),
@@ -244,6 +257,7 @@ impl Admin {
             currency: currency.clone(),
             cost,
             total: amount(figures.total),
+            would_have_saved: amount(snapshot.would_have_saved(id, now, currency)),
             slept_hours: rounded(
                 hours(slept + sleep.map_or(Duration::ZERO, |sleep| now.since(sleep.since))),
                 2,
@@ -282,13 +296,25 @@ impl Admin {
             let record = snapshot.record(app);
             let mut ledger = ledger.clone();
             if let Some(sleep) = record.sleep.clone() {
-                ledger.add(&sleep.end(now), self.options().timezone);
+                ledger.add_time_asleep(&sleep.end(now), self.options().timezone);
             }
             let audience = self.audience(&snapshot, app).unwrap_or(ledger.audience);
             let tenants = distinct(audience.iter().map(|audience| &audience.tenant));
             let teams = distinct(audience.iter().flat_map(|audience| &audience.teams));
-            for (currency, book) in ledger.books {
-                rows.extend(book.months.into_iter().map(|(month, saved)| MonthlySaving {
+            let mut amounts = BTreeMap::new();
+            for (currency, book) in &ledger.books {
+                amounts
+                    .extend(book.months.iter().map(|(&month, &saved)| ((month, currency), saved)));
+            }
+            // An app with no known price still has its hours.
+            for &month in ledger.months.keys() {
+                if !amounts.keys().any(|&(priced, _)| priced == month) {
+                    amounts.insert((month, &self.options().currency), 0.0);
+                }
+            }
+            for ((month, currency), saved) in amounts {
+                let slept = ledger.months.remove(&month);
+                rows.push(MonthlySaving {
                     month: month_name(month),
                     app_id: app.clone(),
                     name: record.cloud.name.clone(),
@@ -296,7 +322,10 @@ impl Admin {
                     teams: teams.clone(),
                     currency: currency.clone(),
                     saved: amount(saved),
-                }));
+                    hours_asleep: slept
+                        .map(|slept| rounded(hours(Duration::from_millis(slept.slept_ms)), 2)),
+                    wakes: slept.map(|slept| slept.wakes),
+                });
             }
         }
         rows.sort_by(|a, b| a.month.cmp(&b.month));

@@ -23,7 +23,10 @@ pub(crate) use self::{
     cloud::{CloudCaller, StartOrder, may_have_taken_effect},
     cluster::ENDED_EDIT_SHOWN,
     engine::{EngineEvent, EngineHandle, StopRefusal},
-    replica::{AffectedApps, Key, QueuedAlert, Replica, Snapshot, SnapshotChange, Transaction},
+    replica::{
+        ACTIVITY_KEPT, AffectedApps, Key, NewTraffic, QueuedAlert, Replica, Snapshot,
+        SnapshotChange, Transaction,
+    },
 };
 use crate::{
     model::{NodeId, Options},

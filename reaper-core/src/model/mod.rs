@@ -3,6 +3,7 @@
 #[macro_use]
 pub(crate) mod format;
 
+mod activity;
 mod app;
 pub(crate) mod calendar;
 mod cause;
@@ -24,6 +25,7 @@ mod time;
 mod zones;
 
 pub use self::{
+    activity::Activity,
     app::App,
     class::TrafficClass,
     deployment::{Action, Progress},

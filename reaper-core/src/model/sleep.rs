@@ -15,6 +15,28 @@ use super::{
 #[serde(try_from = "String")]
 pub struct Currency(Arc<str>);
 
+impl Currency {
+    /// An amount as people write it, such as `€1,234.50`. Less than a cent gets four decimals.
+    pub fn show(&self, amount: f64) -> String {
+        self.show_with_decimals(amount, if amount > 0.0 && amount < 0.01 { 4 } else { 2 })
+    }
+
+    /// Like [`show`](Self::show), with so many decimals.
+    pub fn show_with_decimals(&self, amount: f64, decimals: usize) -> String {
+        let sign = if amount < 0.0 { "-" } else { "" };
+        let mut number = format!("{:.decimals$}", amount.abs());
+        let whole_digits = number.find('.').unwrap_or(number.len());
+        for place in (1..whole_digits.saturating_sub(2)).rev().step_by(3) {
+            number.insert(place, ',');
+        }
+        match &*self.0 {
+            "EUR" => format!("{sign}€{number}"),
+            "USD" => format!("{sign}${number}"),
+            code => format!("{sign}{number} {code}"),
+        }
+    }
+}
+
 impl Default for Currency {
     fn default() -> Self {
         Self("EUR".into())
@@ -146,4 +168,16 @@ pub(crate) fn rounded(value: f64, decimals: i32) -> f64 {
 /// An amount of money as it is shown.
 pub(crate) fn amount(value: f64) -> f64 {
     rounded(value, 4)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn amounts_read_as_people_write_them() {
+        let shown =
+            [0.004, 999.0, -1000.0, 53_783.6, 1_234_567.0].map(|it| Currency::default().show(it));
+        assert_eq!(shown, ["€0.0040", "€999.00", "-€1,000.00", "€53,783.60", "€1,234,567.00"]);
+    }
 }

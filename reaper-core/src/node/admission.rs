@@ -142,18 +142,13 @@ impl LiveRoute {
         set_apart: Option<RequestKind>,
     ) -> Admission {
         let visitor = |class| Some(Visitor::new(&self.route.id, head, class));
-        let judgement = match set_apart {
-            Some(RequestKind::Traffic(judgement, _)) => judgement,
-            Some(kind) => {
-                let visitor = visitor(kind.class_while_asleep());
-                return Hold::begin(&self.route, settings, gate, kind, visitor);
-            }
-            None => gate.judge(settings, head),
-        };
-        if let Some(visit) = gate.enter(judgement, || visitor(judgement.claim.presumed_class())) {
+        let kind = set_apart.unwrap_or_else(|| gate.judge(settings, head));
+        if let RequestKind::Traffic(judgement, answer) = kind
+            && let Some(visit) =
+                gate.enter(judgement, answer, || visitor(judgement.claim.presumed_class()))
+        {
             return Admission::Pass(visit);
         }
-        let kind = RequestKind::of(judgement, settings, head);
         Hold::begin(&self.route, settings, gate, kind, visitor(kind.class_while_asleep()))
     }
 
@@ -164,8 +159,8 @@ impl LiveRoute {
     /// Only a request that is safe to repeat may then be forwarded again.
     pub async fn admit_after_refusal(&self, head: RequestHead<'_>) -> Option<Admission> {
         let (gate, settings) = self.managed()?;
-        let kind = RequestKind::if_set_apart(settings, head)
-            .unwrap_or_else(|| RequestKind::of(gate.judge(settings, head), settings, head));
+        let kind =
+            RequestKind::if_set_apart(settings, head).unwrap_or_else(|| gate.judge(settings, head));
         let class = match kind {
             RequestKind::Traffic(_, WhileAsleep::Reassurance | WhileAsleep::Refusal) => {
                 return None;

@@ -16,10 +16,13 @@ use super::{
     visit::Visit,
 };
 use crate::{
-    model::{AppId, LastUse, RequestHead, Settings, Timestamp, TrafficClass, Visitor, WakeSource},
+    model::{
+        Activity, AppId, LastUse, RequestHead, Settings, Timestamp, TrafficClass, Visitor,
+        WakeSource,
+    },
     ports::link::{GateView, Load, WakeFailure},
     sync::PerThread,
-    traffic::{Judgement, Repeats},
+    traffic::{Judgement, Repeats, RequestKind, WhileAsleep},
 };
 
 pub(super) const STRIPES: usize = 8;
@@ -27,6 +30,8 @@ pub(super) const STRIPES: usize = 8;
 const STOP_DECISION_PATIENCE: Duration = Duration::from_secs(10);
 /// The gap between two requests of a backlog.
 const PACE: Duration = Duration::from_millis(1);
+/// How long noise waits to be reported. It then costs two writes, which makes one an hour.
+const ACTIVITY_PATIENCE: Duration = Duration::from_hours(2);
 const RECHECK_INTERVAL: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -83,6 +88,7 @@ pub(super) struct GateState {
     visitor: Option<Visitor>,
     forget_sockets_after: Duration,
     unreported_use: LastUse,
+    pub unreported_activity: Activity,
     needs_recheck: bool,
     rechecked_at: Option<Timestamp>,
 }
@@ -92,6 +98,7 @@ pub(super) struct GateState {
 pub(super) struct GateReport {
     pub load: Load,
     pub last_use: LastUse,
+    pub activity: Option<Activity>,
     pub visitor: Option<Visitor>,
     pub wake: Option<(WakeSource, Option<Visitor>)>,
     pub refusal: Option<Option<Visitor>>,
@@ -113,6 +120,7 @@ impl AppGate {
             visitor: None,
             forget_sockets_after: Duration::ZERO,
             unreported_use: LastUse::default(),
+            unreported_activity: Activity::default(),
             needs_recheck: false,
             rechecked_at: None,
         };
@@ -157,18 +165,23 @@ impl AppGate {
         stripe.is_in_real_use()
     }
 
-    pub fn judge(&self, settings: &Settings, head: RequestHead<'_>) -> Judgement {
-        Judgement::new(settings, head, &self.repeats, || self.shared.clock.steady())
+    /// The kind of a request that nothing sets apart.
+    pub fn judge(&self, settings: &Settings, head: RequestHead<'_>) -> RequestKind {
+        let judgement =
+            Judgement::new(settings, head, &self.repeats, || self.shared.clock.steady());
+        RequestKind::of(judgement, settings, head)
     }
 
     /// Admits a request if the gate is open.
     pub fn enter(
         &self,
         judgement: Judgement,
+        while_asleep: WhileAsleep,
         visitor: impl FnOnce() -> Option<Visitor>,
     ) -> Option<Visit> {
         let Judgement { claim, forget_after } = judgement;
         if !claim.is_counted() {
+            self.stripe().note_noise();
             return self.is_open().then_some(Visit::UNCOUNTED);
         }
         let stripe = match forget_after {
@@ -179,6 +192,9 @@ impl AppGate {
             None => self.stripe(),
         };
         let (visit, passage) = Visit::enter(stripe, Some(claim))?;
+        if while_asleep.wakes() {
+            stripe.note_waking();
+        }
         match passage {
             Passage::Asked if claim.presumed_class() == TrafficClass::Noise => stripe.ask_next(),
             Passage::Asked => self.state.lock().visitor = visitor(),
@@ -230,9 +246,9 @@ impl AppGate {
             }
         }
         self.set_position(&mut state, position, now);
-        if position != GatePosition::Asleep {
+        if !state.takes_wakes() {
             state.unreported_wake = None;
-        } else if !state.waiters.is_empty() {
+        } else if position == GatePosition::Asleep && !state.waiters.is_empty() {
             self.request_wake(&mut state, WakeSource::Request, None);
         }
     }
@@ -291,6 +307,15 @@ impl AppGate {
         } else if all.has_unproven || state.held > 0 {
             state.note_use(TrafficClass::Unproven, now);
         }
+        if all.has_noise {
+            state.note_use(TrafficClass::Noise, now);
+        }
+        if all.has_waking && !all.has_real {
+            state.unreported_activity.waking.note(now);
+        }
+        if (all.has_waking || all.has_real) && state.view.is_sleep_withheld {
+            self.request_wake(state, WakeSource::Request, None);
+        }
         if own.was_refused && state.position == GatePosition::Open {
             self.report_refusal(state, None);
         }
@@ -302,7 +327,7 @@ impl AppGate {
         Load { in_flight: all.open.into(), held: state.held }
     }
 
-    pub fn collect(&self, now: Timestamp) -> GateReport {
+    pub fn collect(&self, now: Timestamp, is_last_report: bool) -> GateReport {
         let mut state = self.state.lock();
         let load = self.date_traffic_locked(&mut state, now);
         let last_use = std::mem::take(&mut state.unreported_use);
@@ -310,9 +335,14 @@ impl AppGate {
         if last_use.any.is_some() {
             self.stripes.filled().for_each(|stripe| stripe.ask_next());
         }
+        // Activity goes with an access, which is written anyway.
+        let is_due =
+            |first| is_last_report || last_use.any.is_some() || first + ACTIVITY_PATIENCE <= now;
+        let sends_activity = state.unreported_activity.first().is_some_and(is_due);
         GateReport {
             load,
             last_use,
+            activity: sends_activity.then(|| std::mem::take(&mut state.unreported_activity)),
             visitor,
             wake: state.unreported_wake.take(),
             refusal: state.unreported_refusal.take(),
@@ -331,6 +361,12 @@ impl AppGate {
 impl GateState {
     pub fn note_use(&mut self, class: TrafficClass, now: Timestamp) {
         self.unreported_use = self.unreported_use.and(LastUse::of(class, Some(now)));
+        self.unreported_activity.note_class(class, now);
+    }
+
+    /// Whether the app sleeps, or would but for dry-run.
+    pub fn takes_wakes(&self) -> bool {
+        self.position == GatePosition::Asleep || self.view.is_sleep_withheld
     }
 
     /// Why the app cannot be started, unless a request would have it tried again now.

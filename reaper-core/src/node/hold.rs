@@ -124,25 +124,28 @@ impl Hold {
                 (GatePosition::Open, RequestKind::Poll) if has_failed => ReplyKind::NotReady,
                 (GatePosition::Open, RequestKind::Poll) => return Some(Ok(Visit::UNCOUNTED)),
                 (GatePosition::Open, RequestKind::PageShown) => ReplyKind::Status,
-                (GatePosition::Open, RequestKind::Traffic(judgement, _)) => {
+                (GatePosition::Open, RequestKind::Traffic(judgement, answer)) => {
                     drop(state);
-                    let Some(visit) = gate.enter(judgement, || self.visitor.clone()) else {
+                    let Some(visit) = gate.enter(judgement, answer, || self.visitor.clone()) else {
                         continue;
                     };
                     self.has_passed = true;
                     return Some(Ok(visit));
                 }
                 (_, RequestKind::Poll) => {
-                    gate.request_wake(&mut state, WakeSource::Poll, self.visitor.as_ref());
+                    self.wake(&mut state, WakeSource::Poll, now);
                     ReplyKind::NotReady
                 }
                 (_, RequestKind::PageShown) => {
-                    gate.request_wake(&mut state, WakeSource::Request, self.visitor.as_ref());
+                    self.wake(&mut state, WakeSource::Request, now);
                     ReplyKind::Status
                 }
-                (_, RequestKind::Traffic(_, answer)) => {
+                (_, RequestKind::Traffic(judgement, answer)) => {
                     if answer.wakes() {
-                        gate.request_wake(&mut state, WakeSource::Request, self.visitor.as_ref());
+                        self.wake(&mut state, WakeSource::Request, now);
+                    } else {
+                        // Under other settings the app might be up, and the request count as this.
+                        state.unreported_activity.note_class(judgement.claim.presumed_class(), now);
                     }
                     match answer {
                         WhileAsleep::Reassurance if state.view.failure.is_some() => {
@@ -161,6 +164,11 @@ impl Hold {
             };
             return Some(Err(self.reply(reply, &state, now)));
         }
+    }
+
+    fn wake(&self, state: &mut GateState, source: WakeSource, now: Timestamp) {
+        state.unreported_activity.waking.note(now);
+        self.gate.request_wake(state, source, self.visitor.as_ref());
     }
 
     fn take_place(&mut self, state: &mut GateState) -> bool {

@@ -18,8 +18,12 @@ const SAW_REAL: u64 = 1 << 4;
 /// request its look, so overlapping bots cannot keep each other real.
 const SAW_ASSUMED: u64 = 1 << 5;
 const SAW_UNPROVEN: u64 = 1 << 6;
-const CLEARED_BY_TALLY: u64 = NEEDS_RECHECK | WAS_REFUSED | SAW_REAL | SAW_ASSUMED | SAW_UNPROVEN;
-const ONE_REAL_OPEN: u64 = 1 << 8;
+const SAW_NOISE: u64 = 1 << 7;
+/// One has come that would have woken the app.
+const SAW_WAKING: u64 = 1 << 8;
+const SAW_ANY: u64 = SAW_REAL | SAW_ASSUMED | SAW_UNPROVEN | SAW_NOISE | SAW_WAKING;
+const CLEARED_BY_TALLY: u64 = NEEDS_RECHECK | WAS_REFUSED | SAW_ANY;
+const ONE_REAL_OPEN: u64 = 1 << 9;
 const ONE_OTHER_OPEN: u64 = 1 << 36;
 
 /// What a request counts as.
@@ -34,7 +38,7 @@ pub enum Weight {
 impl Weight {
     fn flag(self) -> u64 {
         match self {
-            Self::Noise => 0,
+            Self::Noise => SAW_NOISE,
             Self::Unproven => SAW_UNPROVEN,
             Self::AssumedReal => SAW_ASSUMED,
             Self::Real => SAW_REAL,
@@ -69,6 +73,9 @@ pub struct Tally {
     pub has_real: bool,
     /// An unproven one has ended since.
     pub has_unproven: bool,
+    pub has_noise: bool,
+    /// A request has come that would have woken the app. A real one may not say so.
+    pub has_waking: bool,
     pub needs_recheck: bool,
     pub was_refused: bool,
 }
@@ -79,6 +86,8 @@ impl Tally {
             open: sum.open + tally.open,
             has_real: sum.has_real || tally.has_real,
             has_unproven: sum.has_unproven || tally.has_unproven,
+            has_noise: sum.has_noise || tally.has_noise,
+            has_waking: sum.has_waking || tally.has_waking,
             needs_recheck: sum.needs_recheck || tally.needs_recheck,
             was_refused: sum.was_refused || tally.was_refused,
         })
@@ -90,7 +99,7 @@ impl Stripe {
         Self(AtomicU64::new(WANTS_VISITOR | u64::from(closed)))
     }
 
-    /// Counts a request as open, whatever the answer: each call needs one `leave`.
+    /// Counts a request as open, whatever the answer: each call needs one `leave` or `turn_back`.
     #[inline]
     pub fn enter(&self, weight: Weight) -> Passage {
         match self.0.fetch_add(weight.one_open(), AcqRel) & (CLOSED | WANTS_VISITOR) {
@@ -106,10 +115,31 @@ impl Stripe {
     #[inline]
     pub fn leave(&self, entered_as: Weight, earned: Weight) {
         // In this order, so that a tally sees the request either open or ended.
-        if self.0.load(Acquire) & earned.flag() != earned.flag() {
-            self.0.fetch_or(earned.flag(), AcqRel);
-        }
+        self.raise(earned.flag());
+        self.turn_back(entered_as);
+    }
+
+    /// Takes a request off the count, and notes nothing.
+    #[inline]
+    pub fn turn_back(&self, entered_as: Weight) {
         self.0.fetch_sub(entered_as.one_open(), AcqRel);
+    }
+
+    /// Notes noise that is not counted as open.
+    pub fn note_noise(&self) {
+        self.raise(SAW_NOISE);
+    }
+
+    pub fn note_waking(&self) {
+        self.raise(SAW_WAKING);
+    }
+
+    /// Reading is cheaper than writing, and the flag is mostly up already.
+    #[inline]
+    fn raise(&self, flag: u64) {
+        if self.0.load(Acquire) & flag == 0 {
+            self.0.fetch_or(flag, AcqRel);
+        }
     }
 
     /// Another stripe has seen a real request this second, and has noted a visitor.
@@ -167,6 +197,8 @@ impl Stripe {
             open: (real_open + word / ONE_OTHER_OPEN) as u32,
             has_real: real_open > 0 || word & (SAW_REAL | SAW_ASSUMED) != 0,
             has_unproven: word & SAW_UNPROVEN != 0,
+            has_noise: word & SAW_NOISE != 0,
+            has_waking: word & SAW_WAKING != 0,
             needs_recheck: word & NEEDS_RECHECK != 0,
             was_refused: word & WAS_REFUSED != 0,
         }

@@ -2,9 +2,9 @@
 
 use std::{collections::BTreeMap, sync::atomic::Ordering::Relaxed, time::Duration};
 
-use super::{BOOT_PATIENCE, Node, gate::GatePosition};
+use super::{BOOT_PATIENCE, Node};
 use crate::{
-    model::{AppId, Declaration, LastUse, Timestamp, Visitor, WakeSource, millis},
+    model::{Activity, AppId, Declaration, LastUse, Timestamp, Visitor, WakeSource, millis},
     ports::{
         link::{LastRequest, Link, LinkError, Load, NodeState, Report},
         store::Revision,
@@ -25,6 +25,7 @@ struct Outbox {
     /// Which of the host's declarations the leaders hold.
     registered: Option<u64>,
     accesses: BTreeMap<AppId, (LastUse, Option<Visitor>)>,
+    activity: BTreeMap<AppId, Activity>,
     wakes: BTreeMap<AppId, (WakeSource, Option<Visitor>)>,
     refusals: BTreeMap<AppId, Option<Visitor>>,
     /// Some gates were set without the store, and may differ from what it says.
@@ -134,6 +135,7 @@ impl Node {
             if receipt.stored_at.is_some() {
                 outbox.last_stored = outbox.sequence;
                 outbox.accesses.clear();
+                outbox.activity.clear();
                 outbox.wakes.clear();
                 outbox.refusals.clear();
                 if std::mem::take(&mut outbox.has_unstored_views) {
@@ -160,7 +162,7 @@ impl Node {
         };
         let mut rechecks = Vec::new();
         for (app, gate) in &state.gates {
-            let collected = gate.collect(now);
+            let collected = gate.collect(now, goodbye);
             if collected.load != Load::default() {
                 node_state.load.insert(app.clone(), collected.load);
             }
@@ -168,6 +170,9 @@ impl Node {
                 let (last_use, visitor) = outbox.accesses.entry(app.clone()).or_default();
                 *last_use = last_use.and(collected.last_use);
                 *visitor = collected.visitor.or(visitor.take());
+            }
+            if let Some(activity) = &collected.activity {
+                outbox.activity.entry(app.clone()).or_default().merge(activity);
             }
             if let Some(wake) = collected.wake
                 && outbox.wakes.get(app).is_none_or(|(known, _)| *known < wake.0)
@@ -177,9 +182,9 @@ impl Node {
             outbox.refusals.extend(collected.refusal.map(|visitor| (app.clone(), visitor)));
             rechecks.extend(collected.needs_recheck.then(|| app.clone()));
         }
-        outbox.wakes.retain(|app, _| {
-            state.gates.get(app).is_some_and(|gate| gate.lock(now).position == GatePosition::Asleep)
-        });
+        outbox
+            .wakes
+            .retain(|app, _| state.gates.get(app).is_some_and(|gate| gate.lock(now).takes_wakes()));
         let accesses = |time_of: fn(&LastUse) -> Option<Timestamp>| {
             let requests = outbox.accesses.iter().filter_map(|(app, (last_use, visitor))| {
                 let age_ms = millis(now.since(time_of(last_use)?));
@@ -195,6 +200,8 @@ impl Node {
                 .then(|| Declaration::of(state.declared.clone())),
             accesses: accesses(|last_use| last_use.real),
             unproven: accesses(|last_use| last_use.any.filter(|_| last_use.any > last_use.real)),
+            activity: outbox.activity.clone(),
+            composed_at: now,
             wakes: outbox
                 .wakes
                 .iter()

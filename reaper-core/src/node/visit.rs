@@ -63,7 +63,7 @@ impl Visit {
         let weight = request.weight();
         match stripe.enter(weight) {
             Passage::Closed => {
-                stripe.leave(weight, Weight::Noise);
+                stripe.turn_back(weight);
                 None
             }
             passage => Some((Self(Some(request)), passage)),

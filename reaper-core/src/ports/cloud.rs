@@ -229,6 +229,14 @@ pub struct Scale {
     pub instances: u32,
 }
 
+impl Scale {
+    /// What an hour of it costs, if its flavor has a price.
+    pub fn hourly(&self, prices: &[Price]) -> Option<f64> {
+        let price = prices.iter().find(|price| price.id == self.price_id)?;
+        Some(price.hourly * f64::from(self.instances)).filter(|cost| (0.0..1e9).contains(cost))
+    }
+}
+
 /// The list price of one instance.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Price {

@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 
 use super::store::Revision;
 use crate::model::{
-    AppId, Declaration, NodeId, Overrides, RouteId, Status, Timestamp, Visitor, WakeSource,
+    Activity, AppId, Declaration, NodeId, Overrides, RouteId, Status, Timestamp, Visitor,
+    WakeSource,
 };
 
 /// How a node reaches the leaders.
@@ -46,6 +47,11 @@ pub struct Report {
     /// The last unproven one, where that came later.
     #[serde(default)]
     pub(crate) unproven: BTreeMap<AppId, LastRequest>,
+    #[serde(default)]
+    pub(crate) activity: BTreeMap<AppId, Activity>,
+    /// On the node's clock, by which `activity` is dated.
+    #[serde(default)]
+    pub(crate) composed_at: Timestamp,
     pub(crate) wakes: BTreeMap<AppId, Option<Visitor>>,
     /// Who asks for each of those wakes.
     #[serde(default)]
@@ -122,6 +128,8 @@ pub(crate) struct GateView {
     pub is_managed: bool,
     /// In dry-run, the reaper would not start it if it were found stopped.
     pub is_left_alone: bool,
+    /// Dry-run withholds a sleep, which ends when a node reports a request that would wake the app.
+    pub is_sleep_withheld: bool,
     /// The leaders know of a wake this strong, or could do nothing for one. A node reports only a
     /// stronger one.
     pub known_wake: Option<WakeSource>,

@@ -8,7 +8,7 @@ use std::{
 use chrono_tz::Tz;
 
 use super::{policy::Policy, sources::ServedRoute};
-use crate::model::{AppId, EditScope, Origin, Route, RouteId, Target};
+use crate::model::{AppId, EditScope, Origin, Route, RouteId, Schedule, Target};
 
 /// A route as the nodes serve it: in more than one version during a roll-out.
 #[derive(Clone, Debug)]
@@ -67,9 +67,7 @@ impl Catalogue {
             let policy = this.policies.entry(app).or_default();
             policy.routes.reserve_exact(1);
             policy.routes.push(route.clone());
-            for &range in &settings.must_be_up_at {
-                policy.schedule.add(range, settings.timezone.unwrap_or(default_zone));
-            }
+            policy.schedule.absorb(&Schedule::of(settings, default_zone));
         }
         this.link_needs();
         this.merge_settings();

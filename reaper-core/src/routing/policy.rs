@@ -2,6 +2,8 @@
 
 use std::{sync::Arc, time::Duration};
 
+use chrono_tz::Tz;
+
 use crate::{
     model::{AfterFailedDeploy, AppId, BypassTraffic, OwnerId, Route, Schedule, Settings, Target},
     ports::cloud::Probe,
@@ -45,6 +47,11 @@ impl Policy {
 
     pub fn owner_hint(&self) -> Option<OwnerId> {
         self.settings().find_map(|settings| settings.owner_id.clone())
+    }
+
+    /// The zone that one of its routes names.
+    pub fn own_zone(&self) -> Option<Tz> {
+        self.settings().find_map(|settings| settings.timezone)
     }
 
     fn first_target(&self) -> Option<(&Route, &Target)> {

@@ -19,6 +19,8 @@ pub(crate) struct Decision {
     pub alerts: Vec<AppAlert>,
     /// A sleep to add to the app's savings.
     pub finished_sleep: Option<FinishedSleep>,
+    /// One that dry-run has withheld, to count apart.
+    pub finished_withheld_sleep: Option<FinishedSleep>,
     /// To be sent only by the leader that has stored this decision.
     pub command: Option<Action>,
     pub follow_up: FollowUp,
@@ -84,6 +86,7 @@ impl Decision {
             history: Vec::new(),
             alerts: Vec::new(),
             finished_sleep: None,
+            finished_withheld_sleep: None,
             command: None,
             follow_up: FollowUp::default(),
             stop_withheld: None,
@@ -103,6 +106,7 @@ impl Decision {
 
     /// Changes the phase, and adds that to the history.
     pub(super) fn enter(&mut self, phase: Phase, cause: Cause) {
+        self.end_withheld_sleep(self.now);
         let record = &mut self.record;
         let transition = Transition {
             app_id: self.app.clone(),
@@ -114,7 +118,6 @@ impl Decision {
         self.history.push(HistoryEntry {
             lasted_ms: millis(self.now.since(record.since)),
             woken_by: None,
-
             sleep: record.past.unannounced_sleep.take(),
             transition,
         });

@@ -69,8 +69,10 @@ impl IdleRule<'_> {
 
     /// The last request, start or deployment, or else when the reaper began to manage the app.
     fn last_own_use(&self) -> LastUse {
+        let boot = self.record.likely_boot(self.situation.policy.brief_period);
         let arrivals = [
             self.record.past.last_up_at,
+            self.record.past.withheld_start_at.map(|at| at + boot),
             self.record.cloud.last_start.map(|start| start.at),
             self.record.management.since(),
         ];

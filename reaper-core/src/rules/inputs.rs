@@ -37,8 +37,8 @@ pub(crate) struct Situation<'a> {
 /// The traffic of an app, and of the apps that need it.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Usage {
-    pub own: Activity,
-    pub dependents: Activity,
+    pub own: AppUse,
+    pub dependents: AppUse,
     pub dependents_kept_up_until: Option<Timestamp>,
 }
 
@@ -50,7 +50,7 @@ impl Usage {
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Activity {
+pub(crate) struct AppUse {
     pub last: LastUse,
     /// A request is open or held.
     pub is_ongoing: bool,

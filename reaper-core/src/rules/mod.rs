@@ -10,6 +10,7 @@ mod bypass;
 mod commands;
 mod decision;
 mod down;
+mod dry_run;
 mod failed;
 mod idle;
 mod inputs;
@@ -30,9 +31,7 @@ pub(crate) use self::{
     bypass::BypassScan,
     decision::{Decision, ReadDepth, ReadRequest, Urgency},
     idle::IdleRule,
-    inputs::{
-        Activity, AppDetails, CloudReading, CommandResult, NewInputs, Situation, Swept, Usage,
-    },
+    inputs::{AppDetails, AppUse, CloudReading, CommandResult, NewInputs, Situation, Swept, Usage},
     retry::retry_for_request_at,
     up::SEND_WINDOW,
 };

@@ -84,10 +84,10 @@ impl<'a> Evaluation<'a> {
         let cost = self.record().cost_in(self.situation.options);
         let rate =
             cost.map(|cost| Rate { currency: cost.currency.clone(), hourly: cost.hourly_min });
-        if let Some(sleep) =
-            self.decision.record.sleep.as_mut().filter(|sleep| sleep.rate.is_none())
-        {
-            sleep.rate = rate;
+        let record = &mut self.decision.record;
+        let sleeps = record.sleep.iter_mut().chain(&mut record.withheld_sleep);
+        for sleep in sleeps.filter(|sleep| sleep.rate.is_none()) {
+            sleep.rate.clone_from(&rate);
         }
     }
 

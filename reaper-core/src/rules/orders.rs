@@ -9,6 +9,7 @@ use crate::model::{
 impl Decision {
     /// Begins to manage an app that is new or forgotten, or calls off its release.
     pub fn manage(&mut self) {
+        self.record.past.activity_since.get_or_insert(self.now);
         if let Some(since) = self.record.management.since() {
             self.record.management = Management::Managed { since };
             return;
@@ -33,6 +34,7 @@ impl Decision {
 
     /// Notes that someone waits for the app, and begins to wake it if that is allowed now.
     pub fn wake(&mut self, wake: &WakeRequest, is_dry_run: bool) {
+        self.end_withheld_sleep_by_request(self.now);
         let is_admin = wake.source == WakeSource::Admin;
         let record = &mut self.record;
         if is_admin {

@@ -30,6 +30,7 @@ impl Evaluation<'_> {
             record.management = Management::Forgotten;
             record.wake = None;
             record.keep_up_until = None;
+            record.past.activity_since = None;
             record.bypass = BypassCheck::default();
             self.decision.follow_up = FollowUp::default();
         }

@@ -43,6 +43,7 @@ impl Evaluation<'_> {
             return;
         }
         self.find_end_of_sleep();
+        self.follow_withheld_sleep();
         if let Some(admin) = &self.inputs.stop_asked_by {
             self.try_stop_by_hand(admin);
             if !matches!(self.decision.stop_answer, Some(Err(_))) {
@@ -50,6 +51,7 @@ impl Evaluation<'_> {
             }
         }
         self.stop_if_idle(running.closing);
+        self.begin_withheld_sleep();
     }
 
     fn follow_outside_change(&mut self, seen: CloudObservation<'_>) {
@@ -134,7 +136,7 @@ impl Evaluation<'_> {
             }
             _ if !is_wanted || !self.check_or_wait_for_idle() => Closing::NotAsked,
             _ if self.evidence() == Evidence::Doubtful => {
-                self.ask_for_reading(self.depth_before_stop(), options.tuning.sweep_interval);
+                self.read_before_stop();
                 Closing::NotAsked
             }
             Closing::Asked { at } if at + CLOSING_WINDOW <= now => {
@@ -145,13 +147,8 @@ impl Evaluation<'_> {
                 return self.stop(Cause::Idle(Duration::from_secs(idle_for.as_secs())));
             }
             Closing::Asked { .. } => closing,
-            _ if self.evidence() == Evidence::Runs && self.is_bypass_ruled_out() => {
-                Closing::Asked { at: now }
-            }
-            _ => {
-                self.ask_for_reading(self.depth_before_stop(), FOLLOW_INTERVAL);
-                Closing::NotAsked
-            }
+            _ if self.confirm_stop_or_read() => Closing::Asked { at: now },
+            _ => Closing::NotAsked,
         };
         match next {
             Closing::NotAsked => {}
@@ -161,8 +158,21 @@ impl Evaluation<'_> {
         self.set_closing(next);
     }
 
-    fn depth_before_stop(&self) -> ReadDepth {
-        if self.situation.policy.ignores_bypass { ReadDepth::Full } else { ReadDepth::BeforeStop }
+    /// Whether a fresh reading shows that the app runs, and is not in use on another domain.
+    pub(super) fn confirm_stop_or_read(&mut self) -> bool {
+        let is_confirmed = self.evidence() == Evidence::Runs && self.is_bypass_ruled_out();
+        if !is_confirmed {
+            self.read_before_stop();
+        }
+        is_confirmed
+    }
+
+    fn read_before_stop(&mut self) {
+        let Situation { policy, options, .. } = *self.situation;
+        let depth = if policy.ignores_bypass { ReadDepth::Full } else { ReadDepth::BeforeStop };
+        let is_doubtful = self.evidence() == Evidence::Doubtful;
+        let every = if is_doubtful { options.tuning.sweep_interval } else { FOLLOW_INTERVAL };
+        self.ask_for_reading(depth, every);
     }
 
     /// A check that found something has made the app stay up before this is asked.

@@ -20,8 +20,12 @@ fn a_sleep_is_split_at_local_midnights() {
         ("2027-10-30T23:00+02", "2027-11-01T01:00+01", &[1.0, 25.0, 1.0], &[26.0, 1.0]),
         ("2027-01-04T00:00+01", "2027-01-05T00:00+01", &[24.0], &[24.0]),
     ] {
-        let mut book = Book::default();
-        book.add(at(from), at(to), 1.0, Paris);
+        let mut ledger = Ledger::default();
+        ledger.add(&sleep(at(from), 1.0).end(at(to)), Paris);
+        let slept = ledger.months.values().map(|month| month.slept_ms as f64 / 3_600_000.0);
+        assert_eq!(slept.collect::<Vec<_>>(), hours_by_month);
+        assert_eq!(ledger.months.values().last().unwrap().wakes, 1);
+        let book = ledger.books.remove(&Currency::default()).unwrap();
         assert_eq!(book.days.into_values().collect::<Vec<_>>(), hours_by_day);
         assert_eq!(book.months.into_values().collect::<Vec<_>>(), hours_by_month);
     }

@@ -81,7 +81,7 @@ impl Claim {
             (Self::Proven, _) => TrafficClass::Real,
             (_, 401 | 404) => TrafficClass::Noise,
             (Self::Use, 301 | 308 | 400 | 403 | 405) => TrafficClass::Unproven,
-            (Self::Read | Self::FollowedLink, 101 | 200..=299 | 304) => TrafficClass::Real,
+            (Self::Read | Self::FollowedLink, _) if has_succeeded(status) => TrafficClass::Real,
             (Self::Read, _) => TrafficClass::Unproven,
             _ => self.presumed_class(),
         }
@@ -92,4 +92,10 @@ impl Claim {
     pub fn is_counted(self) -> bool {
         !matches!(self, Self::Monitor | Self::Forgotten)
     }
+}
+
+/// Whether the app gave a request what it asked for.
+#[inline]
+pub fn has_succeeded(status: StatusCode) -> bool {
+    matches!(status.as_u16(), 101 | 200..=299 | 304)
 }

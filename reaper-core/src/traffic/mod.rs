@@ -1,6 +1,7 @@
 //! What a request is to the reaper, and what it gets while its app sleeps.
 
 mod claim;
+mod effect;
 mod paths;
 mod repeats;
 mod senders;
@@ -15,6 +16,10 @@ pub(crate) use self::{
     claim::Claim,
     paths::{is_bot_path, is_front_door},
     repeats::Repeats,
+};
+pub use self::{
+    claim::has_succeeded,
+    effect::{Classifier, Effect, PastRequest},
 };
 use self::{
     repeats::Patience,

@@ -391,6 +391,12 @@ async fn transitions_and_alerts_reach_the_stream_the_webhooks_and_the_metrics() 
         row.iter().skip(1).take(5).collect::<Vec<_>>(),
         [site.id.as_str(), "shop", "default", "default", "EUR"]
     );
+    let mut reader = csv::Reader::from_reader(&csv[..]);
+    assert_eq!(
+        reader.headers().unwrap().iter().skip(7).collect::<Vec<_>>(),
+        ["hours_asleep", "wakes"]
+    );
+    assert_eq!(&row[8], "1");
 }
 
 #[tokio::test]

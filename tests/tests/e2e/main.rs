@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "these are tests")]
 
 mod admin;
+mod advice;
 mod bots;
 mod bypass;
 mod client;
@@ -11,6 +12,7 @@ mod cluster;
 mod console;
 mod durability;
 mod edits;
+mod estimate;
 mod fixtures;
 mod healing;
 mod layer;

@@ -74,6 +74,7 @@ async fn every_endpoint_answers_each_caller_as_its_rights_say() {
         ("GET /api/apps/{id}", "", readers),
         ("GET /api/apps/{id}/history", "", readers),
         ("GET /api/apps/{id}/savings", "", readers),
+        ("GET /api/apps/{id}/advice", "", readers),
         ("GET /api/routes/{id}", "", readers),
         ("POST /api/routes/{id}/_detect", "", writers),
         ("PUT /api/routes/{id}/reaper", "{}", writers),

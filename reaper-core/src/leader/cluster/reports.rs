@@ -6,7 +6,7 @@ use async_trait::async_trait;
 
 use super::Cluster;
 use crate::{
-    leader::{EngineEvent, EngineHandle, Key, Replica, Transaction},
+    leader::{EngineEvent, EngineHandle, Key, NewTraffic, Replica, Transaction},
     model::{AppId, Cause, LastUse, NodeId, TrafficClass, WakeRequest, WakeSource},
     ports::{
         link::{Link, LinkError, Receipt, Report, Update},
@@ -111,18 +111,7 @@ impl Transaction<'_> {
             self.expect(Key::Node(node));
             self.put(Key::Node(node), &report.node_state);
         }
-        let now = self.now;
-        let real = report.accesses.iter().map(|access| (TrafficClass::Real, access));
-        let unproven = report.unproven.iter().map(|access| (TrafficClass::Unproven, access));
-        let accesses = real.chain(unproven).map(|(class, (app, seen))| {
-            let at = now - Duration::from_millis(seen.age_ms);
-            (app, LastUse::of(class, Some(at)), seen.visitor.as_ref())
-        });
-        // Whatever traffic the store has lost counts as one request, now, on each of its apps.
-        let routes = report.routes.as_ref().filter(|_| was_forgotten);
-        let lost =
-            routes.map(|routes| snapshot.apps_served_with(&routes.routes)).unwrap_or_default();
-        self.note_accesses(accesses.chain(lost.iter().map(|app| (app, LastUse::real(now), None))));
+        self.take_traffic(report, was_forgotten);
         let mut decisions = BTreeMap::new();
         for (app, visitor) in &report.wakes {
             let source = report.wake_sources.get(app).copied().unwrap_or_default();
@@ -131,6 +120,29 @@ impl Transaction<'_> {
         }
         decisions.values().for_each(|decision| self.record(decision));
         Some(decisions.into_keys().collect())
+    }
+
+    fn take_traffic(&mut self, report: &Report, was_forgotten: bool) {
+        let Transaction { snapshot, now, .. } = *self;
+        let mut traffic = NewTraffic::new(snapshot);
+        let classes =
+            [(TrafficClass::Real, &report.accesses), (TrafficClass::Unproven, &report.unproven)];
+        for (class, accesses) in classes {
+            for (app, seen) in accesses {
+                let at = now - Duration::from_millis(seen.age_ms);
+                traffic.note_access(app, LastUse::of(class, Some(at)), seen.visitor.as_ref());
+            }
+        }
+        for (app, activity) in &report.activity {
+            traffic.note_activity(app, activity, report.composed_at, now);
+        }
+        // Whatever traffic the store has lost counts as one request, now, on each of its apps.
+        if let Some(routes) = report.routes.as_ref().filter(|_| was_forgotten) {
+            for app in snapshot.apps_served_with(&routes.routes) {
+                traffic.note_access(&app, LastUse::real(now), None);
+            }
+        }
+        self.store_traffic(traffic);
     }
 
     /// Adds to `decisions` the waking of `app` and of all that it needs.

@@ -8,7 +8,7 @@ use std::{
 
 use crate::{
     leader::{Key, Snapshot, Transaction},
-    model::{Declaration, Edit, EditScope, LastUse, NodeId, OwnDeclaration, RouteId, Timestamp},
+    model::{Declaration, Edit, EditScope, NodeId, OwnDeclaration, RouteId, Timestamp},
     ports::store::StoreError,
 };
 
@@ -37,7 +37,7 @@ impl Tidier {
                 && !snapshot.knows(app)
                 && tx.has_changed_hands(app)
             {
-                tx.update_ledger(app, None);
+                tx.update_ledger(app, |_| {});
             }
         }
         Ok(())
@@ -132,7 +132,7 @@ impl Transaction<'_> {
             }
             self.remove_node(node);
         }
-        self.note_accesses(apps.iter().map(|app| (app, LastUse::real(now), None)));
+        self.note_real_requests(apps.iter().map(|app| (app, now)));
         !silent.is_empty()
     }
 }

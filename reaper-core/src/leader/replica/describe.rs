@@ -104,6 +104,7 @@ impl Snapshot {
             closing: all.iter().filter_map(|(_, record)| record.phase.closing_since()).max(),
             is_managed: true,
             is_left_alone: is_left_alone(app, own),
+            is_sleep_withheld: all.iter().any(|(_, record)| record.withheld_sleep.is_some()),
             known_wake: asleep.iter().map(|record| known_wake(record)).min().flatten(),
             failure: match own.phase {
                 Phase::Failed(Failure::Start { timed_out: true }) if own_failure => {

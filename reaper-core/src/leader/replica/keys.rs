@@ -5,11 +5,11 @@ use std::{fmt, sync::Arc};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use super::unreadable::Flaw;
+use super::{traffic::LastAccess, unreadable::Flaw};
 use crate::{
     model::{
-        AppAlert, AppId, AppRecord, Declaration, Edit, HistoryEntry, KillSwitch, LastUse, NodeId,
-        Route, RouteId, Settings, Timestamp, Visitor, format::UnknownKeys,
+        AppAlert, AppId, AppRecord, Declaration, Edit, HistoryEntry, KillSwitch, NodeId, Route,
+        RouteId, Settings, Timestamp, format::UnknownKeys,
     },
     ports::{
         link::NodeState,
@@ -25,6 +25,8 @@ pub(crate) enum Key<'a> {
     Ledger(&'a AppId),
     Alerts(&'a AppId),
     History(&'a AppId, u64),
+    /// A place in a ring of hours.
+    Activity(&'a AppId, i64),
     Node(&'a NodeId),
     Declared(&'a NodeId),
     Edit(&'a RouteId),
@@ -40,12 +42,20 @@ pub(crate) enum Key<'a> {
 
 impl Key<'_> {
     pub fn shelf(self) -> Shelf {
-        if matches!(self, Self::History(..)) { Shelf::Archive } else { Shelf::Live }
+        if matches!(self, Self::History(..) | Self::Activity(..)) {
+            Shelf::Archive
+        } else {
+            Shelf::Live
+        }
     }
 }
 
 pub(crate) fn history_prefix(app: &AppId) -> String {
     format!("history/{app}/")
+}
+
+pub(super) fn activity_prefix(app: &AppId) -> String {
+    format!("activity/{app}/")
 }
 
 pub(super) fn is_history(key: &str) -> bool {
@@ -60,6 +70,7 @@ impl fmt::Display for Key<'_> {
             Self::Alerts(app) => write!(f, "alerts/{app}"),
             Self::Ledger(app) => write!(f, "ledger/{app}"),
             Self::History(app, number) => write!(f, "{}{number:012}", history_prefix(app)),
+            Self::Activity(app, place) => write!(f, "{}{place:03}", activity_prefix(app)),
             Self::Node(node) => write!(f, "node/{node}"),
             Self::Declared(node) => write!(f, "declared/{node}"),
             Self::Edit(route) => write!(f, "edit/{route}"),
@@ -69,27 +80,6 @@ impl fmt::Display for Key<'_> {
             Self::Roster => f.write_str("roster"),
             Self::SetAside(key) => write!(f, "set-aside/{key}"),
         }
-    }
-}
-
-/// An app's last access, from any node.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct LastAccess {
-    at: Timestamp,
-    /// Present if the last access was not real: when the last real one was, or else zero.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    real_at: Option<Timestamp>,
-    pub visitor: Option<Visitor>,
-}
-
-impl LastAccess {
-    pub fn new(last_use: LastUse, visitor: Option<Visitor>) -> Self {
-        let real_at = (last_use.real != last_use.any).then(|| last_use.real.unwrap_or_default());
-        Self { at: last_use.any.unwrap_or_default(), real_at, visitor }
-    }
-
-    pub fn last_use(&self) -> LastUse {
-        LastUse { real: self.real_at.or(Some(self.at)), any: Some(self.at) }
     }
 }
 

@@ -6,6 +6,7 @@ mod queries;
 mod route_changes;
 mod snapshot;
 mod store_clock;
+mod traffic;
 mod transaction;
 mod unreadable;
 
@@ -18,10 +19,12 @@ use std::{
 };
 
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
+use serde::de::DeserializeOwned;
 
 pub(crate) use self::{
     keys::{CloudHealth, HistoryRow, Key, Lease, QueuedAlert},
     snapshot::{AffectedApps, Snapshot, SnapshotChange},
+    traffic::{ACTIVITY_KEPT, NewTraffic},
     transaction::Transaction,
 };
 use self::{
@@ -322,11 +325,16 @@ impl Replica {
 
     /// An app's transitions, latest first. A row that cannot be read is left out.
     pub async fn history(&self, app: &AppId) -> Result<Vec<Transition>, StoreError> {
-        let records = self.in_time(self.store.scan(&history_prefix(app))).await?;
-        let kept = records.iter().rev().take(self.options.tuning.history_size as usize);
-        let read =
-            |record: &Record| serde_json::from_str::<HistoryRow>(record.value.as_ref()?).ok();
-        Ok(kept.filter_map(read).map(|row| row.entry.transition).collect())
+        let rows = self.archived::<HistoryRow>(&history_prefix(app)).await?;
+        let kept = rows.into_iter().rev().take(self.options.tuning.history_size as usize);
+        Ok(kept.map(|row| row.entry.transition).collect())
+    }
+
+    /// The rows under `prefix` that can be read, in the order of their keys.
+    async fn archived<T: DeserializeOwned>(&self, prefix: &str) -> Result<Vec<T>, StoreError> {
+        let records = self.in_time(self.store.scan(prefix)).await?;
+        let read = |record: Record| serde_json::from_str(&record.value?).ok();
+        Ok(records.into_iter().filter_map(read).collect())
     }
 
     async fn in_time<T>(

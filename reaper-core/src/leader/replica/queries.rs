@@ -16,7 +16,7 @@ use crate::{
         link::{Load, Report},
     },
     routing::ServedRoute,
-    rules::{Activity, Situation, Usage},
+    rules::{AppUse, Situation, Usage},
 };
 
 static NO_RECORD: LazyLock<AppRecord> = LazyLock::new(AppRecord::default);
@@ -86,7 +86,7 @@ impl Snapshot {
     }
 
     pub fn last_request(&self, app: &AppId) -> LastUse {
-        self.traffic.get(app).map(|traffic| traffic.value.last_use()).unwrap_or_default()
+        self.last_access(app).last_use()
     }
 
     /// The requests open and held on all nodes, at their last reports.
@@ -136,6 +136,13 @@ impl Snapshot {
         ended.unwrap_or(0.0) + running.unwrap_or(0.0)
     }
 
+    /// What the sleeps that dry-run withheld would have saved, the running one included.
+    pub fn would_have_saved(&self, app: &AppId, now: Timestamp, currency: &Currency) -> f64 {
+        let ended = self.ledgers.get(app).and_then(|ledger| ledger.withheld.get(currency).copied());
+        let sleep = self.record(app).withheld_sleep.as_ref();
+        ended.unwrap_or(0.0) + sleep.and_then(|sleep| sleep.saved(now, currency)).unwrap_or(0.0)
+    }
+
     /// The part of an app's situation that every leader agrees on. The engine adds its own.
     pub fn situation<'a>(
         &'a self,
@@ -172,13 +179,13 @@ impl Snapshot {
     }
 
     fn usage(&self, app: &AppId, dependents: &[AppId]) -> Usage {
-        let activity = |app| Activity {
+        let activity = |app| AppUse {
             last: self.last_request(app),
             is_ongoing: self.load(app) != Load::default(),
         };
         let mut usage = Usage { own: activity(app), ..Usage::default() };
         for dependent in dependents {
-            let Activity { last, is_ongoing } = activity(dependent);
+            let AppUse { last, is_ongoing } = activity(dependent);
             let record = self.record(dependent);
             // A dependent that boots, or has only just come up, is about to be used.
             let all = &mut usage.dependents;

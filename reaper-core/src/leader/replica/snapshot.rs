@@ -6,7 +6,8 @@ use std::{
 };
 
 use super::{
-    keys::{Contents, DecodedRecord, HistoryRow, Key, LastAccess, Lease, QueuedAlert, Versioned},
+    keys::{Contents, DecodedRecord, HistoryRow, Key, Lease, QueuedAlert, Versioned},
+    traffic::LastAccess,
     unreadable::Flaw,
 };
 use crate::{

@@ -1,17 +1,18 @@
 //! Building a batch on top of the snapshot.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use serde::Serialize;
 
 use super::{
-    keys::{HistoryRow, Key, LastAccess, QueuedAlert},
+    keys::{HistoryRow, Key, QueuedAlert},
     snapshot::Snapshot,
 };
 use crate::{
-    model::{Action, AppId, Audience, FinishedSleep, LastUse, NodeId, Options, Timestamp, Visitor},
+    model::{Action, AppId, Audience, NodeId, Options, Timestamp},
     ports::store::{Batch, Revision, Shelf, Write},
     rules::Decision,
+    savings::Ledger,
 };
 
 /// Writes that hold only if the snapshot was current in what they rest on.
@@ -67,29 +68,6 @@ impl<'a> Transaction<'a> {
     pub fn change_roster(&mut self) {
         self.expect(Key::Roster);
         self.put(Key::Roster, &());
-    }
-
-    /// Moves last accesses forward. Each also counts on the apps that are needed, which must
-    /// remember it even if the node that declared the need goes away.
-    pub fn note_accesses<'v>(
-        &mut self,
-        accesses: impl IntoIterator<Item = (&'v AppId, LastUse, Option<&'v Visitor>)>,
-    ) {
-        let snapshot = self.snapshot;
-        let mut latest = BTreeMap::new();
-        for (app, last_use, visitor) in accesses {
-            for each in snapshot.catalogue.with_needs(app) {
-                let known = latest.entry(each).or_insert((snapshot.last_request(each), None));
-                *known = (known.0.and(last_use), known.1.or(visitor));
-            }
-        }
-        latest.retain(|app, (last_use, _)| *last_use != snapshot.last_request(app));
-        for (app, (last_use, visitor)) in latest {
-            let visitor =
-                visitor.or_else(|| snapshot.traffic.get(app)?.value.visitor.as_ref()).cloned();
-            self.expect(Key::Traffic(app));
-            self.put(Key::Traffic(app), &LastAccess::new(last_use, visitor));
-        }
     }
 
     /// The decision to which a request or an admin adds an order.
@@ -184,8 +162,14 @@ impl<'a> Transaction<'a> {
     }
 
     fn keep_ledger(&mut self, decision: &Decision) {
-        if decision.finished_sleep.is_some() || self.has_changed_hands(&decision.app) {
-            self.update_ledger(&decision.app, decision.finished_sleep.as_ref());
+        let Decision { app, finished_sleep, finished_withheld_sleep, .. } = decision;
+        let zone = self.options.timezone;
+        let has_ended_sleep = finished_sleep.is_some() || finished_withheld_sleep.is_some();
+        if has_ended_sleep || self.has_changed_hands(app) {
+            self.update_ledger(app, |ledger| {
+                finished_sleep.iter().for_each(|sleep| ledger.add(sleep, zone));
+                finished_withheld_sleep.iter().for_each(|sleep| ledger.add_withheld(sleep));
+            });
         }
     }
 
@@ -200,15 +184,13 @@ impl<'a> Transaction<'a> {
                 .eq(routes.map(|route| (&route.tenant, &route.teams)))
     }
 
-    pub fn update_ledger(&mut self, app: &AppId, sleep: Option<&FinishedSleep>) {
+    pub fn update_ledger(&mut self, app: &AppId, change: impl FnOnce(&mut Ledger)) {
         let mut ledger = self.snapshot.ledgers.get(app).cloned().unwrap_or_default();
         if self.has_changed_hands(app) {
             ledger.audience =
                 self.snapshot.catalogue.governing(app).map(|route| Audience::of(route)).collect();
         }
-        if let Some(sleep) = sleep {
-            ledger.add(sleep, self.options.timezone);
-        }
+        change(&mut ledger);
         self.expect(Key::App(app));
         self.put(Key::Ledger(app), &ledger);
     }

@@ -5,6 +5,8 @@ mod credit;
 mod phase;
 mod stored;
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use self::stored::StoredRecord;
@@ -23,6 +25,9 @@ use super::{
     status::{Status, Transition, Visitor},
     time::Timestamp,
 };
+
+/// For an app that the reaper has never started.
+const GUESSED_BOOT: Duration = Duration::from_secs(60);
 
 /// The state of one app. It is stored as a whole, by compare-and-swap.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -51,6 +56,8 @@ pub(crate) struct AppRecord {
     pub keep_up_until: Option<Timestamp>,
     /// The sleep that is being counted. It runs from the end of the reaper's stop to any start.
     pub sleep: Option<Sleep>,
+    /// The sleep that the app would be in, but for dry-run. Only an app that is up has one.
+    pub withheld_sleep: Option<Sleep>,
     /// Rises with each change of phase and each command. A reading or a probe that was asked for
     /// under an earlier epoch is out of date, and is dropped.
     pub epoch: u64,
@@ -75,6 +82,11 @@ impl AppRecord {
     pub fn cost_in(&self, options: &Options) -> Option<&AppCost> {
         let cost = self.cloud.cost.as_ref();
         cost.filter(|cost| options.savings && cost.currency == options.currency)
+    }
+
+    /// How long a start takes, for a forecast. A guess never exceeds the brief period.
+    pub fn likely_boot(&self, brief_period: Duration) -> Duration {
+        self.past.usual_boot_ms.map_or(GUESSED_BOOT.min(brief_period), Duration::from_millis)
     }
 
     /// The pending command, if it does this.
@@ -218,6 +230,10 @@ pub(crate) struct Past {
     pub last_command_at: Option<Timestamp>,
     pub woken_by: Option<Visitor>,
     pub usual_boot_ms: Option<u64>,
+    /// When the last withheld sleep would have ended in a start.
+    pub withheld_start_at: Option<Timestamp>,
+    /// Since when the app's activity has been kept.
+    pub activity_since: Option<Timestamp>,
     /// A sleep that has ended since the last transition. It is announced with the next.
     pub unannounced_sleep: Option<FinishedSleep>,
 }
@@ -231,7 +247,6 @@ pub(crate) struct HistoryEntry {
     /// For the beginning of a wake that a request caused: that request's class.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub woken_by: Option<TrafficClass>,
-
     /// The sleep that has ended since the entry before.
     pub sleep: Option<FinishedSleep>,
 }

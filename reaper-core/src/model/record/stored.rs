@@ -62,6 +62,12 @@ pub(super) struct StoredRecord {
     missing_since: Option<Timestamp>,
     #[serde(skip_serializing_if = "is_default")]
     list_behind_since: Option<Timestamp>,
+    #[serde(skip_serializing_if = "is_default")]
+    withheld_sleep: Option<Sleep>,
+    #[serde(skip_serializing_if = "is_default")]
+    withheld_start_at: Option<Timestamp>,
+    #[serde(skip_serializing_if = "is_default")]
+    activity_since: Option<Timestamp>,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -165,6 +171,7 @@ impl From<StoredRecord> for AppRecord {
             credit: stored.credit,
             keep_up_until: stored.keep_up_until,
             sleep: stored.sleep,
+            withheld_sleep: stored.withheld_sleep,
             epoch: stored.epoch,
             past: Past {
                 transitions: stored.transitions,
@@ -173,6 +180,8 @@ impl From<StoredRecord> for AppRecord {
                 last_command_at: stored.action_at,
                 woken_by: stored.woken_by,
                 usual_boot_ms: stored.usual_boot_ms,
+                withheld_start_at: stored.withheld_start_at,
+                activity_since: stored.activity_since,
                 unannounced_sleep: stored.untold_sleep,
             },
         }
@@ -212,6 +221,9 @@ impl From<AppRecord> for StoredRecord {
             trouble: record.trouble,
             bypass: record.bypass,
             credit: record.credit,
+            withheld_sleep: record.withheld_sleep,
+            withheld_start_at: past.withheld_start_at,
+            activity_since: past.activity_since,
             missing_since: cloud.missing_since,
             list_behind_since: cloud.list_behind_since,
             ..Self::default()

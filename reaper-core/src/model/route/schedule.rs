@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use chrono_tz::Tz;
 
-use super::range::Range;
+use super::{range::Range, settings::Settings};
 use crate::model::Timestamp;
 
 /// Ranges from any number of routes, each in its own zone.
@@ -12,6 +12,15 @@ use crate::model::Timestamp;
 pub(crate) struct Schedule(Vec<(Range, Tz)>);
 
 impl Schedule {
+    /// The ranges of `settings`. `zone` is for settings that name none.
+    pub fn of(settings: &Settings, zone: Tz) -> Self {
+        let mut schedule = Self::default();
+        for &range in &settings.must_be_up_at {
+            schedule.add(range, settings.timezone.unwrap_or(zone));
+        }
+        schedule
+    }
+
     pub fn add(&mut self, range: Range, zone: Tz) {
         if !self.0.contains(&(range, zone)) {
             self.0.push((range, zone));
