@@ -5,7 +5,9 @@ use axum::{
     extract::{FromRequestParts, OriginalUri, Request, State},
     http::{
         HeaderMap, HeaderValue, StatusCode,
-        header::{CACHE_CONTROL, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS},
+        header::{
+            AUTHORIZATION, CACHE_CONTROL, RETRY_AFTER, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS,
+        },
         request::Parts,
     },
     middleware::Next,
@@ -16,7 +18,9 @@ use reaper_core::admin::{Admin, Caller, Right};
 use secrecy::{ExposeSecret, SecretString};
 use subtle::ConstantTimeEq;
 
-use crate::{AdminRouter, error::ApiError};
+use crate::{AdminRouter, error::ApiError, wrong_tries};
+
+const CLIENT_SECRET: &str = "otoroshi-client-secret";
 
 /// Tells who sent a request. A closure over the request's head will do.
 #[async_trait]
@@ -91,7 +95,7 @@ impl Keys {
     fn by_headers(&self, headers: &HeaderMap) -> Option<Caller> {
         self.find(
             headers.get("otoroshi-client-id")?.as_bytes(),
-            headers.get("otoroshi-client-secret")?.as_bytes(),
+            headers.get(CLIENT_SECRET)?.as_bytes(),
         )
     }
 }
@@ -117,17 +121,25 @@ pub(crate) async fn sign_in(
 ) -> Response {
     let (mut head, body) = request.into_parts();
     let Some(caller) = site.authenticator.authenticate(&head).await else {
-        return (
-            site.authenticator.challenge().map(|value| [(WWW_AUTHENTICATE, value)]),
-            unauthorized(),
-        )
-            .into_response();
+        return refuse(&site, &head);
     };
     head.extensions.insert(caller);
     let mut response = next.run(Request::from_parts(head, body)).await;
     response.headers_mut().entry(CACHE_CONTROL).or_insert(HeaderValue::from_static("no-store"));
     response.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
     response
+}
+
+fn refuse(site: &AdminRouter, head: &Parts) -> Response {
+    // A browser first asks with none, to be told how to sign in.
+    let has_credentials =
+        head.headers.contains_key(AUTHORIZATION) || head.headers.contains_key(CLIENT_SECRET);
+    if has_credentials && site.wrong_tries.note(head) {
+        let error = ApiError::new(StatusCode::TOO_MANY_REQUESTS, "too many wrong credentials");
+        return ([(RETRY_AFTER, wrong_tries::PERIOD.as_secs())], error).into_response();
+    }
+    let challenge = site.authenticator.challenge().map(|value| [(WWW_AUTHENTICATE, value)]);
+    (challenge, unauthorized()).into_response()
 }
 
 fn unauthorized() -> ApiError {

@@ -5,6 +5,7 @@ mod auth;
 mod console;
 mod error;
 mod worker;
+mod wrong_tries;
 
 use std::sync::Arc;
 
@@ -24,12 +25,18 @@ pub struct AdminRouter {
     reaper: Reaper,
     authenticator: Arc<dyn Authenticate>,
     notice: Option<Arc<str>>,
+    wrong_tries: Arc<wrong_tries::WrongTries>,
 }
 
 impl AdminRouter {
     /// There is no open mode: `authenticator` is [`Keys`], or the host's own.
     pub fn new(reaper: &Reaper, authenticator: impl Authenticate) -> Self {
-        Self { reaper: reaper.clone(), authenticator: Arc::new(authenticator), notice: None }
+        Self {
+            reaper: reaper.clone(),
+            authenticator: Arc::new(authenticator),
+            notice: None,
+            wrong_tries: Arc::default(),
+        }
     }
 
     /// Shows a line of text at the top of every page of the console.

@@ -32,6 +32,8 @@ pub struct Api {
     /// For commands and probes. On a pooled connection that has died, a failure would leave it
     /// unclear whether a command was sent.
     pub unpooled: Client,
+    /// For probes of gRPC servers, which may speak nothing else.
+    pub http2_only: Client,
     /// Absent under an engine, which paces the calls itself.
     pace: Option<Arc<Pace>>,
 }
@@ -62,7 +64,8 @@ impl Api {
     pub fn new(base: Url, token: SecretString) -> reqwest::Result<Self> {
         let pooled = client().pool_idle_timeout(Duration::from_secs(45)).build()?;
         let unpooled = client().pool_max_idle_per_host(0).build()?;
-        Ok(Self { base, token, pooled, unpooled, pace: None })
+        let http2_only = client().pool_max_idle_per_host(0).http2_prior_knowledge().build()?;
+        Ok(Self { base, token, pooled, unpooled, http2_only, pace: None })
     }
 
     pub fn paced(self, calls_per_second: u32) -> Self {

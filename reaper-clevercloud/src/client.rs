@@ -257,13 +257,21 @@ impl Cloud for CleverCloud {
     async fn probe(&self, probe: &Probe) -> Answer {
         let (method, path) =
             probe.ready_path.as_deref().map_or((Method::HEAD, "/"), |path| (Method::GET, path));
-        let mut request = self.api.unpooled.request(method, format!("{}{path}", probe.target));
-        if let Some(host) = &probe.host {
-            request = request.header(HOST, host);
-        }
-        request
-            .send()
-            .await
+        let send = |client: &reqwest::Client| {
+            let mut request = client.request(method.clone(), format!("{}{path}", probe.target));
+            if let Some(host) = &probe.host {
+                request = request.header(HOST, host);
+            }
+            request.send()
+        };
+        let response = match send(&self.api.unpooled).await {
+            // Something listens there, but did not understand.
+            Err(error) if !error.is_connect() && !error.is_timeout() => {
+                send(&self.api.http2_only).await
+            }
+            response => response,
+        };
+        response
             .map_or(Answer::Silent, |response| Answer::of(response.status(), response.headers()))
     }
 

@@ -77,7 +77,8 @@ pub use self::{
         Traffic, TrafficClass, Transition, Tuning, Visitor, header,
     },
     node::{
-        Admission, Hold, LiveRoute, Reply, ReplyKind, RouteReader, RouteTable, Visit, waiting_page,
+        Admission, BodyRoom, DeliveryTurn, Hold, LiveRoute, Reply, ReplyKind, RouteReader,
+        RouteTable, Visit, waiting_page,
     },
     ports::{Clock, cloud, link, store},
     reaper::{Builder, Reaper, Task},

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use crate::{
     admin::{Admin, AdminError, Caller},
     leader::{Leader, Shutdown},
-    model::{Invalid, NodeId, Options, Route, Settings, Tuning},
+    model::{Invalid, NodeId, Options, Route, RouteId, Settings, Tuning},
     node::{Node, RouteReader, RouteTable},
     ports::{Clock, cloud::Cloud, link::Link, store::Store},
     sync::Signal,
@@ -35,6 +35,7 @@ pub struct Builder {
     clock: Arc<dyn Clock>,
     id: NodeId,
     options: Options,
+    max_open_files: u64,
 }
 
 impl Builder {
@@ -56,7 +57,12 @@ impl Builder {
 
     /// A node that decides: alone, or with other leaders on the same store.
     pub fn leader(self, cloud: impl Cloud, store: impl Store) -> (Reaper, Task) {
-        let mut node = Node::new(self.id.clone(), self.clock.clone(), self.options.tuning);
+        let mut node = Node::new(
+            self.id.clone(),
+            self.clock.clone(),
+            self.options.tuning,
+            self.max_open_files,
+        );
         node.is_leader = true;
         node.dry_run = self.options.dry_run;
         let (leader, lead) =
@@ -67,21 +73,31 @@ impl Builder {
 
     /// A node that only serves requests, with neither store nor token.
     pub fn worker(self, link: impl Link) -> (Reaper, Task) {
-        let node = Node::new(self.id, self.clock, self.options.tuning);
+        let node = Node::new(self.id, self.clock, self.options.tuning, self.max_open_files);
         Reaper::assemble(node, None, Arc::new(link), std::future::pending())
     }
 }
 
 impl Reaper {
-    /// Begins a node on the machine's clock.
+    /// Begins a node on the machine's clock. It holds no more requests than the process's present
+    /// limit on open files allows.
     #[cfg(feature = "system-clock")]
     pub fn builder() -> Builder {
-        Self::with_clock(crate::ports::SystemClock)
+        #[cfg(unix)]
+        let max_open_files = rlimit::Resource::NOFILE.get_soft().unwrap_or(u64::MAX);
+        #[cfg(not(unix))]
+        let max_open_files = u64::MAX;
+        Builder { max_open_files, ..Self::with_clock(crate::ports::SystemClock) }
     }
 
     /// Begins a node on any clock.
     pub fn with_clock(clock: impl Clock) -> Builder {
-        Builder { clock: Arc::new(clock), id: NodeId::random(), options: Options::default() }
+        Builder {
+            clock: Arc::new(clock),
+            id: NodeId::random(),
+            options: Options::default(),
+            max_open_files: u64::MAX,
+        }
     }
 
     fn assemble(
@@ -145,6 +161,12 @@ impl Reaper {
     /// Until then, requests to managed apps are held.
     pub async fn ready(&self) {
         self.node.seen.wait_for(|seen| seen.is_some()).await;
+    }
+
+    /// Says that the route's app has answered 403 to a write or a WebSocket from its own origin.
+    /// The route's page in the console then suggests `rewrite_origin`.
+    pub fn note_refused_origin(&self, route: &RouteId) {
+        self.node.note_refused_origin(route);
     }
 
     /// What `caller` may see and do. A worker has none of it.

@@ -24,6 +24,10 @@ use self::migrate::SCHEMA_VERSION;
 const CONNECTIONS: u32 = 2;
 const PING_TIMEOUT: Duration = Duration::from_secs(2);
 const RELISTEN_PAUSE: Duration = Duration::from_secs(2);
+/// The SQLSTATEs of a prepared statement that exists already, is missing, or is another client's.
+const STATEMENT_MIX_UPS: [&str; 3] = ["42P05", "26000", "08P01"];
+const POOLER_ADVICE: &str = "Behind PgBouncer, set pool_mode = session, or from its version 1.21 \
+    set max_prepared_statements = 100";
 
 /// A store in a PostgreSQL database, which several leaders can share.
 pub struct PostgresStore {
@@ -41,6 +45,8 @@ impl PostgresStore {
         let unreadable =
             |_| StoreError::Unavailable("the PostgreSQL address cannot be read".to_owned());
         let options: PgConnectOptions = url.parse().map_err(unreadable)?;
+        // PgBouncer refuses a client that sets this, and the store has no floats.
+        let options = options.extra_float_digits(None);
         Ok(Self::on(move || {
             PgPoolOptions::new()
                 .max_connections(CONNECTIONS)
@@ -102,6 +108,11 @@ fn unavailable(error: sqlx::Error) -> StoreError {
     StoreError::Unavailable(match error {
         sqlx::Error::PoolTimedOut => {
             "PostgreSQL refuses connections, or does not answer".to_owned()
+        }
+        sqlx::Error::Database(error)
+            if error.code().is_some_and(|code| STATEMENT_MIX_UPS.contains(&&*code)) =>
+        {
+            format!("PostgreSQL: {error}. {POOLER_ADVICE}")
         }
         error => format!("PostgreSQL: {error}"),
     })

@@ -49,6 +49,27 @@ impl Gate {
         conclude(route.admit_head(head.into()), head.method == Method::HEAD)
     }
 
+    /// Takes a whole request through the gate, and calls `forward` once it may pass. A held request's
+    /// body is read meanwhile, so `deliver_late` works, and a caller that leaves is noticed.
+    #[cfg(feature = "read-ahead")]
+    pub async fn serve<B, F>(
+        route: &LiveRoute,
+        request: http::Request<B>,
+        forward: impl FnOnce(http::Request<crate::ReadAhead<B>>, Visit) -> F + Send + 'static,
+    ) -> Result<F::Output, Box<Response<Bytes>>>
+    where
+        B: http_body::Body<Data = Bytes> + Send + Unpin + 'static,
+        F: Future<Output: Send + 'static> + Send + 'static,
+    {
+        match route.admit_head((&request).into()) {
+            Admission::Pass(visit) => Ok(forward(request.map(crate::ReadAhead::new), visit).await),
+            Admission::Reply(reply) => {
+                Err(Box::new(reply::respond(&reply, request.method() == Method::HEAD)))
+            }
+            Admission::Hold(hold) => Box::pin(crate::held::serve(hold, request, forward)).await,
+        }
+    }
+
     /// For a request that has passed and then got [the platform's refusal]. If the app turns out
     /// not to run, it is woken and this gives a new verdict to wait for. If not, send the refusal on.
     ///
@@ -67,6 +88,6 @@ impl Gate {
 /// A visit to keep while the request is forwarded, or the answer to send instead.
 pub type Verdict = Result<Visit, Box<Response<Bytes>>>;
 
-async fn conclude(admission: Admission, is_head: bool) -> Verdict {
+pub(crate) async fn conclude(admission: Admission, is_head: bool) -> Verdict {
     admission.wait().await.map_err(|reply| Box::new(reply::respond(&reply, is_head)))
 }

@@ -3,52 +3,71 @@ use std::{
     time::Instant,
 };
 
-use http::{Method, Request, Response};
+use http::{Request, Response};
 use reaper_core::{Admission, AppId, Reaper, RouteId, RouteReader, Visit};
 use tower::{Layer, Service, ServiceExt};
 
-use crate::{Outcome, ReaperBody, ResponseFuture, reply};
+use crate::{
+    Outcome, ReaperBody, ResponseFuture,
+    holding::{Holding, LeaveBodies},
+};
 
 /// Puts the reaper in front of a service that forwards requests to an app.
 ///
 /// Place it inside authentication, so that a refused request wakes nothing, and outside
 /// time-outs and concurrency limits, so that they do not count the wait.
 #[derive(Clone, Debug)]
-pub struct ReaperLayer {
+pub struct ReaperLayer<H = LeaveBodies> {
     routes: RouteReader,
     fixed: Option<RouteId>,
+    holding: H,
 }
 
 impl ReaperLayer {
     /// For a service whose requests all take one route.
     pub fn for_route(reaper: &Reaper, route: RouteId) -> Self {
-        Self { routes: reaper.route_reader(), fixed: Some(route) }
+        Self { routes: reaper.route_reader(), fixed: Some(route), holding: LeaveBodies }
     }
 
     /// For a service with many routes: each request names its own in a [`RouteId`] extension.
     /// One that names none, or one that the reaper does not know, is left alone.
     pub fn by_extension(reaper: &Reaper) -> Self {
-        Self { routes: reaper.route_reader(), fixed: None }
+        Self { routes: reaper.route_reader(), fixed: None, holding: LeaveBodies }
+    }
+
+    /// Has the bodies of held requests read while they wait, so that `deliver_late` works and a
+    /// caller that leaves is noticed. `rebuild` turns such a body back into the service's own type:
+    /// with axum, it is `Body::new`.
+    #[cfg(feature = "read-ahead")]
+    pub fn reading_bodies<In, Rebuild>(
+        self,
+        rebuild: Rebuild,
+    ) -> ReaperLayer<crate::ReadBodies<Rebuild>>
+    where
+        Rebuild: FnOnce(crate::ReadAhead<In>) -> In,
+    {
+        ReaperLayer { routes: self.routes, fixed: self.fixed, holding: crate::ReadBodies(rebuild) }
     }
 }
 
-impl<S> Layer<S> for ReaperLayer {
-    type Service = ReaperService<S>;
+impl<S, H: Clone> Layer<S> for ReaperLayer<H> {
+    type Service = ReaperService<S, H>;
 
-    fn layer(&self, inner: S) -> ReaperService<S> {
+    fn layer(&self, inner: S) -> ReaperService<S, H> {
         ReaperService { inner, layer: self.clone() }
     }
 }
 
 /// A service behind a [`ReaperLayer`].
 #[derive(Clone, Debug)]
-pub struct ReaperService<S> {
+pub struct ReaperService<S, H = LeaveBodies> {
     inner: S,
-    layer: ReaperLayer,
+    layer: ReaperLayer<H>,
 }
 
-impl<S, In, Out> Service<Request<In>> for ReaperService<S>
+impl<S, H, In, Out> Service<Request<In>> for ReaperService<S, H>
 where
+    H: Holding<In>,
     S: Service<Request<In>, Response = Response<Out>, Future: Send, Error: Send>
         + Clone
         + Send
@@ -82,6 +101,7 @@ where
                 self.inner = self.inner.clone();
                 ResponseFuture::detour(detour(
                     self.inner.clone(),
+                    self.layer.holding.clone(),
                     request,
                     admission,
                     route.app().cloned(),
@@ -99,26 +119,37 @@ fn may_upgrade<In>(_request: &Request<In>) -> bool {
     false
 }
 
-async fn detour<S: Service<Request<In>, Response = Response<Out>>, In, Out>(
+async fn detour<S, In, Out>(
     inner: S,
+    holding: impl Holding<In>,
     request: Request<In>,
     admission: Admission,
     app: Option<AppId>,
-) -> Result<Response<ReaperBody<Out>>, S::Error> {
+) -> Result<Response<ReaperBody<Out>>, S::Error>
+where
+    S: Service<Request<In>, Response = Response<Out>, Future: Send, Error: Send> + Send + 'static,
+    In: Send + 'static,
+    Out: Send + 'static,
+{
     let held_since = matches!(admission, Admission::Hold(_)).then(Instant::now);
-    let visit = match admission.wait().await {
-        Ok(visit) => visit,
-        Err(reply) => {
-            return Ok(
-                reply::respond(&reply, request.method() == Method::HEAD).map(ReaperBody::from)
-            );
-        }
+    let forward = move |request, visit| {
+        let outcome = app.zip(held_since).map(|(app, since)| Outcome {
+            app,
+            answer: None,
+            held: since.elapsed(),
+        });
+        call(inner, request, visit, outcome)
     };
-    let outcome = app.zip(held_since).map(|(app, since)| Outcome {
-        app,
-        answer: None,
-        held: since.elapsed(),
-    });
+    let served = holding.serve(admission, request, forward).await;
+    served.unwrap_or_else(|answer| Ok(answer.map(ReaperBody::from)))
+}
+
+async fn call<S: Service<Request<In>, Response = Response<Out>>, In, Out>(
+    inner: S,
+    request: Request<In>,
+    visit: Visit,
+    outcome: Option<Outcome>,
+) -> Result<Response<ReaperBody<Out>>, S::Error> {
     #[cfg(feature = "upgrade")]
     let (request, bridge) = crate::upgrade::intercept(request, &visit).await;
     let mut response = inner.oneshot(request).await?;

@@ -3,7 +3,12 @@
 mod body;
 mod future;
 mod gate;
+#[cfg(feature = "read-ahead")]
+mod held;
+mod holding;
 mod layer;
+#[cfg(feature = "read-ahead")]
+mod read_ahead;
 mod reply;
 #[cfg(feature = "upgrade")]
 mod tunnel;
@@ -18,6 +23,9 @@ pub use self::{
     body::ReaperBody,
     future::ResponseFuture,
     gate::{Gate, Verdict},
+    holding::LeaveBodies,
     layer::{ReaperLayer, ReaperService},
     reply::Outcome,
 };
+#[cfg(feature = "read-ahead")]
+pub use self::{holding::ReadBodies, read_ahead::ReadAhead};

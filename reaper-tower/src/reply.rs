@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::{
     HeaderValue, Response, StatusCode,
-    header::{CACHE_CONTROL, CONTENT_LENGTH, CONTENT_TYPE, REFRESH, RETRY_AFTER},
+    header::{CACHE_CONTROL, CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER},
 };
 use reaper_core::{AppId, Reply, ReplyKind, header, waiting_page};
 use serde_json::json;
@@ -37,14 +37,13 @@ pub(crate) fn respond(reply: &Reply, is_head: bool) -> Response<Bytes> {
     let error = |error| json!({ "error": error, "status": status }).to_string();
     let unavailable = StatusCode::SERVICE_UNAVAILABLE;
     let (code, body) = match reply.kind {
-        ReplyKind::Status => (StatusCode::OK, state().to_string()),
+        ReplyKind::Status | ReplyKind::Ready => (StatusCode::OK, state().to_string()),
         ReplyKind::NotReady => (unavailable, state().to_string()),
         ReplyKind::Monitoring => {
             (StatusCode::OK, json!({ "monitoring": true, "status": status }).to_string())
         }
         ReplyKind::Page => (unavailable, waiting_page::render(reply)),
         ReplyKind::Asleep => (unavailable, error("the application sleeps until someone uses it")),
-
         ReplyKind::Failed => (unavailable, error("the application could not be started")),
         ReplyKind::TimedOut => {
             (StatusCode::GATEWAY_TIMEOUT, error("the application did not wake up in time"))
@@ -65,8 +64,8 @@ pub(crate) fn respond(reply: &Reply, is_head: bool) -> Response<Bytes> {
     }
     if reply.kind == ReplyKind::Page {
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("text/html; charset=utf-8"));
-        // For when a host's security policy blocks the script, which `<noscript>` does not notice.
-        headers.insert(REFRESH, RETRY_SECONDS);
+    } else if let Some(origin) = &reply.script_origin {
+        origin.allow(headers);
     }
     response.extensions_mut().insert(Outcome {
         app: reply.app.clone(),

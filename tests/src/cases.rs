@@ -5,7 +5,10 @@ use std::time::Instant;
 use futures_util::{SinkExt, StreamExt, future::join_all};
 use reqwest::{Client, Method, RequestBuilder, Response, redirect};
 use serde_json::Value;
-use tokio::net::TcpStream;
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpStream,
+};
 use tokio_tungstenite::{WebSocketStream, tungstenite::Message};
 
 use crate::{
@@ -28,6 +31,11 @@ impl Front {
             .redirect(redirect::Policy::none())
             .timeout(secs(60));
         Self { port, client: client.pool_max_idle_per_host(0).build().unwrap() }
+    }
+
+    /// For a browser.
+    pub fn url(&self, site: &Site, path: &str) -> String {
+        format!("http://{}:{}{path}", site.host(), self.port)
     }
 
     pub fn request(&self, method: Method, site: &Site, path: &str) -> RequestBuilder {
@@ -65,6 +73,21 @@ impl Front {
 
     pub async fn connect(&self) -> TcpStream {
         TcpStream::connect(("127.0.0.1", self.port)).await.unwrap()
+    }
+
+    /// Sends these bytes, and reads until the connection is closed.
+    pub async fn raw(&self, request: &str) -> String {
+        let mut connection = self.connect().await;
+        let mut response = Vec::new();
+        _ = connection.write_all(request.as_bytes()).await;
+        _ = connection.read_to_end(&mut response).await;
+        String::from_utf8(response).unwrap()
+    }
+
+    /// How the app describes a `GET` with these header lines.
+    pub async fn echo(&self, target: &str, headers: &str) -> Value {
+        let request = format!("GET {target} HTTP/1.1\r\nconnection: close\r\n{headers}\r\n\r\n");
+        serde_json::from_str(self.raw(&request).await.split_once("\r\n\r\n").unwrap().1).unwrap()
     }
 
     pub async fn websocket(&self, site: &Site) -> WebSocketStream<TcpStream> {

@@ -9,7 +9,7 @@ use std::{
 
 use tempfile::TempDir;
 
-use crate::process::free_port;
+use crate::process::{Process, free_port};
 
 pub struct Postgres {
     folder: TempDir,
@@ -56,6 +56,32 @@ impl Postgres {
         format!("postgres://reaper:pg-5ecret@127.0.0.1:{}/reaper", self.port)
     }
 
+    /// A PgBouncer in front of it, with its defaults but for the mode. Also gives its URL.
+    pub async fn pooler(&self, mode: &str) -> (Process, String) {
+        let port = free_port();
+        let settings = format!(
+            "[databases]\nreaper = host=127.0.0.1 port={}\n[pgbouncer]\nlisten_addr = 127.0.0.1\n\
+             listen_port = {port}\nunix_socket_dir =\nauth_type = trust\nauth_file = users\npool_mode = {mode}\n",
+            self.port
+        );
+        fs::write(self.folder.path().join("pgbouncer.ini"), settings).unwrap();
+        fs::write(self.folder.path().join("users"), r#""reaper" """#).unwrap();
+        let mut command = Command::new("pgbouncer");
+        command.env("PATH", std::env::var("PATH").unwrap() + ":/usr/sbin");
+        if self.is_root() {
+            command.args(["-u", "postgres"]);
+        }
+        let mut pooler =
+            Process::spawn(command.arg("pgbouncer.ini").current_dir(self.folder.path()));
+        pooler.listens(port).await;
+        (pooler, format!("postgres://reaper@127.0.0.1:{port}/reaper"))
+    }
+
+    /// PostgreSQL and PgBouncer refuse to run as root.
+    fn is_root(&self) -> bool {
+        self.folder.path().metadata().unwrap().uid() == 0
+    }
+
     pub fn as_superuser(&self, sql: &str) -> String {
         self.psql("postgres", "postgres", sql)
     }
@@ -97,8 +123,7 @@ impl Postgres {
     }
 
     fn command(&self, program: PathBuf) -> Command {
-        // PostgreSQL refuses to run as root.
-        let is_root = self.folder.path().metadata().unwrap().uid() == 0;
+        let is_root = self.is_root();
         let mut command = Command::new(if is_root { "runuser".into() } else { program.clone() });
         if is_root {
             command.args(["-u", "postgres", "--"]).arg(program);

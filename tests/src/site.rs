@@ -96,6 +96,14 @@ pub fn checksum(bytes: &[u8]) -> u32 {
     bytes.iter().fold(0, |sum: u32, &byte| sum.wrapping_mul(31).wrapping_add(byte.into()))
 }
 
+/// Serves `router` on loopback, outside the simulator, and gives the port.
+pub async fn serve(router: Router) -> u16 {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let port = listener.local_addr().unwrap().port();
+    tokio::spawn(axum::serve(listener, router).into_future());
+    port
+}
+
 /// An app on the simulator.
 #[derive(Clone)]
 pub struct Site {

@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use axum::{Router, middleware};
+use axum::{Router, body::Body, middleware};
 use reaper_clevercloud::CleverCloud;
 use reaper_core::{Reaper, Route, Settings, Target};
 use reaper_example_axum::{Forwarder, authenticate, variable};
@@ -28,7 +28,7 @@ async fn main() -> anyhow::Result<()> {
     // The last layer sees a request first: one without the token never wakes the app.
     let service = Router::new()
         .fallback(async move |request| forwarder.forward(&target, request).await)
-        .layer(ReaperLayer::for_route(&reaper, "app".parse()?))
+        .layer(ReaperLayer::for_route(&reaper, "app".parse()?).reading_bodies(Body::new))
         .layer(middleware::from_fn_with_state(variable("ACCESS_TOKEN")?.into(), authenticate));
 
     let listener = tokio::net::TcpListener::bind(variable("LISTEN")?).await?;

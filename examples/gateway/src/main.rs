@@ -4,24 +4,25 @@ mod admin;
 mod config;
 mod estimate;
 mod init;
+mod logs;
 mod proxy;
 mod reload;
 mod run;
+mod seats;
 mod selection;
 mod server;
 mod terminal;
 mod webhooks;
 
 use std::{
-    io::IsTerminal,
+    io::{self, Write},
     path::{Path, PathBuf},
     process::ExitCode,
 };
 
 use clap::Parser;
-use tracing_subscriber::EnvFilter;
 
-use self::config::Config;
+use self::{config::Config, logs::MessageLog};
 
 /// Reading thousands of routes takes as much memory as serving them, and the system's allocator
 /// would never give it back.
@@ -52,47 +53,39 @@ enum Command {
 /// This runtime has the reaper's task, the admin port and reloads. Requests have their own.
 #[tokio::main(worker_threads = 2)]
 async fn main() -> ExitCode {
-    let filter =
-        EnvFilter::builder().with_default_directive(tracing::Level::INFO.into()).from_env_lossy();
-    tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_ansi(std::io::stderr().is_terminal())
-        .with_writer(std::io::stderr)
-        .init();
-    let result = match Command::parse() {
+    let Err(error) = execute(Command::parse()).await else { return ExitCode::SUCCESS };
+    _ = writeln!(io::stderr(), "error: {error:#}");
+    ExitCode::FAILURE
+}
+
+async fn execute(command: Command) -> anyhow::Result<()> {
+    let log = MessageLog::install()?;
+    let result = match command {
         Command::Run { config } => run::run(&config).await,
         Command::Check { config } => check(&config),
         Command::Estimate(arguments) => estimate::run(&arguments).await,
-        Command::Init => init::starter_file().await.map(|file| print!("{file}")),
+        Command::Init => {
+            init::starter_file().await.and_then(|file| terminal::print(file.trim_end()))
+        }
     };
-    result.map_or_else(
-        |error| {
-            eprintln!("error: {error:#}");
-            ExitCode::FAILURE
-        },
-        |()| ExitCode::SUCCESS,
-    )
+    log.flush();
+    result
 }
 
 fn check(path: &Path) -> anyhow::Result<()> {
     let (config, routes) = Config::load(path)?;
     for route in &routes.list {
-        match route.managed_app() {
-            Some((app, settings)) => {
-                println!("{}: manages {app} with {}", route.id, summary(settings))
-            }
-            None => println!("{}: left alone", route.id),
-        }
-        if let Some(oddity) = config::oddity(route) {
-            println!("  warning: {oddity}");
+        let treatment = match route.managed_app() {
+            Some((app, settings)) => format!("manages {app} with {}", summary(settings)),
+            None => "left alone".to_owned(),
+        };
+        terminal::print(format!("{}: {treatment}", route.id))?;
+        for oddity in config::oddities(route) {
+            terminal::print(format!("  warning: {oddity}"))?;
         }
     }
-    println!(
-        "ok: {} routes{}",
-        routes.list.len(),
-        if config.options.dry_run { ", in dry-run" } else { "" }
-    );
-    Ok(())
+    let mode = if config.options.dry_run { ", in dry-run" } else { "" };
+    terminal::print(format!("ok: {} routes{mode}", routes.list.len()))
 }
 
 /// The settings that differ from the built-in defaults, as they were understood.

@@ -1,29 +1,40 @@
 //! Taking the file's routes again when it changes.
 
 use std::{
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
-    time::{Duration, SystemTime},
+    time::Duration,
 };
 
 use reaper_core::Reaper;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use crate::config::{Config, Routes, oddity};
+use crate::config::{Config, Routes, oddities};
 
 /// Polling sees through every way of replacing a file: a rename, a new symlink, a bind mount.
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
-type Stamp = Option<(SystemTime, u64)>;
+/// Tools that build images give every file one date, so date and length alone may not change.
+#[derive(Clone, Copy, PartialEq)]
+struct Stamp {
+    device_and_inode: (u64, u64),
+    changed_at: (i64, i64),
+    length: u64,
+}
 
 pub struct Reloader {
     path: PathBuf,
-    loaded: Stamp,
+    loaded: Option<Stamp>,
     hangup: Signal,
 }
 
-fn stamp(path: &Path) -> Stamp {
+fn stamp(path: &Path) -> Option<Stamp> {
     let metadata = path.metadata().ok()?;
-    Some((metadata.modified().ok()?, metadata.len()))
+    Some(Stamp {
+        device_and_inode: (metadata.dev(), metadata.ino()),
+        changed_at: (metadata.ctime(), metadata.ctime_nsec()),
+        length: metadata.len(),
+    })
 }
 
 impl Reloader {
@@ -61,7 +72,7 @@ impl Reloader {
         let mut previous = self.loaded;
         while tokio::time::timeout(POLL_INTERVAL, self.hangup.recv()).await.is_err() {
             let current = stamp(&self.path);
-            let is_blank = current.is_none_or(|(_, length)| length == 0);
+            let is_blank = current.is_none_or(|stamp| stamp.length == 0);
             if std::mem::replace(&mut previous, current) == current
                 && current != self.loaded
                 && !is_blank
@@ -74,7 +85,7 @@ impl Reloader {
 
 pub fn declare(reaper: &Reaper, routes: Routes) {
     for route in &routes.list {
-        if let Some(oddity) = oddity(route) {
+        for oddity in oddities(route) {
             tracing::warn!("route `{}`: {oddity}", route.id);
         }
     }

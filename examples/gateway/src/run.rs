@@ -3,10 +3,11 @@
 use std::{path::Path, sync::Arc, time::Duration};
 
 use anyhow::Context;
+use axum::Extension;
 use hyper_util::service::TowerToHyperService;
 use reaper_clevercloud::CleverCloud;
 use reaper_core::{
-    Reaper, Task,
+    CallerAddress, Reaper, Task,
     store::{MemoryStore, Store, StoreError},
 };
 use reaper_store_postgres::PostgresStore;
@@ -16,12 +17,15 @@ use tokio::{
     signal::unix::{SignalKind, signal},
     time::timeout,
 };
+use tower::Layer;
 
 use crate::{
     admin,
     config::{Config, StoreAddress},
-    proxy::Proxy,
+    logs::AccessLog,
+    proxy::{Means, Proxy},
     reload::{self, Reloader},
+    seats::FileBudget,
     server::{self, Servers},
     webhooks,
 };
@@ -39,7 +43,11 @@ pub async fn run(path: &Path) -> anyhow::Result<()> {
     let reloader = Reloader::watch(path)?;
     let (config, routes) = Config::load(path)?;
     // Each held request is an open socket.
-    rlimit::increase_nofile_limit(1 << 20).context("cannot raise the limit on open files")?;
+    let max_open_files =
+        rlimit::increase_nofile_limit(1 << 20).context("cannot raise the limit on open files")?;
+    let budget = FileBudget::of(max_open_files);
+    let access_log =
+        config.access_log.as_deref().map(AccessLog::open).transpose().context("access_log")?;
 
     let (reaper, task) = node(&config).await?;
     let admin =
@@ -49,18 +57,27 @@ pub async fn run(path: &Path) -> anyhow::Result<()> {
     let listener = server::bind(config.listen).context("listen")?;
     let servers = Servers::new(config.stall_timeout);
     let runtimes = server::one_runtime_per_core()?;
-    let proxy = Proxy::new(&reaper, &config, admin.clone(), servers.tasks(), runtimes.len())?;
+    let means = Means {
+        admin: admin.clone(),
+        access_log: access_log.clone(),
+        tunnels: servers.tasks(),
+        runtimes: runtimes.len(),
+        max_idle_connections: budget.idle_to_targets,
+    };
+    let proxy = Proxy::new(&reaper, &config, means)?;
     let webhooks = webhooks::spawn(&reaper, &config)?;
     reload::declare(&reaper, routes);
     let mut task = tokio::spawn(task);
     reaper.ready().await;
 
     tracing::info!(address = %listener.local_addr()?, dry_run = config.options.dry_run, "serving");
-    servers.serve(listener, runtimes, move |peer, runtime| proxy.connection(peer, runtime));
+    servers.serve(listener, runtimes, budget.clients, move |accepted| proxy.connection(accepted));
     if let Some((listener, admin)) = admin_listener.zip(admin) {
         tracing::info!(address = %listener.local_addr()?, "serving the console and the admin API");
-        servers.serve(listener, vec![Handle::current()], move |_, _| {
-            TowerToHyperService::new(admin.clone())
+        servers.serve(listener, vec![Handle::current()], budget.admin_clients, move |accepted| {
+            TowerToHyperService::new(
+                Extension(CallerAddress(accepted.address.ip())).layer(admin.clone()),
+            )
         });
     }
     let outcome = tokio::select! {
@@ -78,6 +95,7 @@ pub async fn run(path: &Path) -> anyhow::Result<()> {
     }
     reaper.shutdown().await;
     _ = timeout(WEBHOOK_TIME, webhooks.wait()).await;
+    access_log.inspect(AccessLog::flush);
     outcome
 }
 

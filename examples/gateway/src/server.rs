@@ -34,6 +34,8 @@ use tokio::{
 use tokio_io_timeout::TimeoutWriter;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
+use crate::seats::{Seat, Seats};
+
 const FIRST_HEAD_TIMEOUT: Duration = Duration::from_secs(10);
 /// Also how long an idle connection is kept.
 const NEXT_HEAD_TIMEOUT: Duration = Duration::from_secs(75);
@@ -64,6 +66,14 @@ pub fn one_runtime_per_core() -> io::Result<Vec<Handle>> {
         Ok(handle)
     };
     (0..thread::available_parallelism()?.get()).map(start).collect()
+}
+
+/// A new connection.
+pub struct Accepted {
+    pub address: SocketAddr,
+    /// The index of the runtime that serves it.
+    pub runtime: usize,
+    pub seat: Seat,
 }
 
 #[derive(Clone)]
@@ -112,12 +122,13 @@ impl Servers {
         self.tasks.wait().await;
     }
 
-    /// Deals the connections out to the runtimes in turn. `service_for` is told which one.
+    /// Deals up to `max_connections` out to the runtimes in turn.
     pub fn serve<S, B>(
         &self,
         listener: TcpListener,
         runtimes: Vec<Handle>,
-        service_for: impl Fn(SocketAddr, usize) -> S + Send + 'static,
+        max_connections: usize,
+        service_for: impl Fn(Accepted) -> S + Send + 'static,
     ) where
         S: Service<
                 Request<Incoming>,
@@ -130,18 +141,22 @@ impl Servers {
         B: Body<Data = Bytes, Error: Into<Box<dyn Error + Send + Sync>>> + Send + 'static,
     {
         let this = self.clone();
+        let seats = Arc::new(Seats::new(max_connections, &self.closing));
         self.tasks.spawn(async move {
-            for (turn, runtime) in runtimes.iter().enumerate().cycle() {
-                let Some(accepted) = this.closing.run_until_cancelled(listener.accept()).await
-                else {
-                    return;
+            for (index, runtime) in runtimes.iter().enumerate().cycle() {
+                let next = async {
+                    let (stream, address) = listener.accept().await?;
+                    let accepted = Accepted { address, runtime: index, seat: seats.take().await };
+                    io::Result::Ok((stream.into_std()?, accepted))
                 };
-                match accepted.and_then(|(stream, peer)| Ok((stream.into_std()?, peer))) {
-                    Ok((stream, peer)) => {
-                        _ = this.tasks.spawn_on(
-                            this.clone().converse(stream, service_for(peer, turn)),
-                            runtime,
-                        )
+                let Some(next) = this.closing.run_until_cancelled(next).await else { return };
+                match next {
+                    Ok((stream, accepted)) => {
+                        let seat = accepted.seat.clone();
+                        let service = service_for(accepted);
+                        let conversation =
+                            this.clone().converse(stream, service, seats.clone(), seat);
+                        this.tasks.spawn_on(conversation, runtime);
                     }
                     Err(error) => {
                         tracing::error!(%error, "cannot accept a connection");
@@ -152,8 +167,13 @@ impl Servers {
         });
     }
 
-    async fn converse<S, B>(self, stream: std::net::TcpStream, service: S)
-    where
+    async fn converse<S, B>(
+        self,
+        stream: std::net::TcpStream,
+        service: S,
+        seats: Arc<Seats>,
+        _seat: Seat,
+    ) where
         S: Service<
                 Request<Incoming>,
                 Response = Response<B>,
@@ -175,7 +195,6 @@ impl Servers {
         });
         let mut connection =
             pin!(self.http.serve_connection_with_upgrades(TokioIo::new(Box::pin(stream)), service));
-        let closing = self.closing.child_token();
         let is_mute = async {
             tokio::time::sleep(FIRST_HEAD_TIMEOUT).await;
             !has_asked.load(Relaxed)
@@ -184,7 +203,7 @@ impl Servers {
             biased;
             _ = connection.as_mut() => {}
             true = is_mute => {}
-            () = closing.cancelled() => {
+            () = seats.asked_to_leave(|| has_asked.load(Relaxed)) => {
                 connection.as_mut().graceful_shutdown();
                 _ = connection.await;
             }

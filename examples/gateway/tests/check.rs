@@ -99,7 +99,7 @@ fn a_mistake_is_named_and_no_secret_is_shown() {
 #[test]
 fn a_route_that_names_one_app_and_leads_to_another_is_pointed_out() {
     let uuid = "0f4c2b0e-1a2b-4c3d-8e9f-0123456789ab";
-    let route = ROUTE.replace("127.0.0.1:1", &format!("app-{uuid}.cleverapps.io"));
+    let route = ROUTE.replace("http://127.0.0.1:1", &format!("https://app-{uuid}.cleverapps.io"));
     let naming = |app: &str| check(".toml", format!("{route}reaper.app_id = '{app}'")).unwrap();
     assert!(naming("app_1").contains("warning: it stops and starts app_1"));
     assert!(!naming(&format!("app_{uuid}")).contains("warning"));
@@ -117,6 +117,6 @@ fn the_toml_in_the_manual_is_accepted() {
         .flat_map(|page| page.split("```toml").skip(1))
         .filter_map(|rest| rest.split("```").next())
         .collect();
-    assert_eq!(blocks.len(), 4);
+    assert_eq!(blocks.len(), 5);
     blocks.into_iter().for_each(|block| _ = check(".toml", block).unwrap());
 }

@@ -59,7 +59,7 @@ pub fn week(page: &Page, history: &[Transition]) -> Markup {
                     };
                     @let left = position(transition.at).min(699.0);
                     rect.(class) x=(format!("{left:.2}")) width=(format!("{:.2}", (position(end) - left).max(1.0))) y=(30 - height) height=(height) {
-                        title { (words::status(transition.to)) " for " (words::span(end.since(transition.at))) ": " (transition.cause) }
+                        title { (transition.to.in_words()) " for " (words::span(end.since(transition.at))) ": " (transition.cause) }
                     }
                 }
             }

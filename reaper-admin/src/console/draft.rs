@@ -13,16 +13,24 @@ use super::schema::{Control, SETTINGS};
 
 pub const RANGES: Rows = Rows {
     setting: "must_be_up_at",
+    prefix: "",
     columns: ["days", "start", "end"],
     fresh: ["mon-fri", "08:00", "19:00"],
 };
-pub const FILTERS: Rows =
-    Rows { setting: "monitoring_filters", columns: ["source", "name", "regex"], fresh: [""; 3] };
+pub const FILTERS: Rows = Rows {
+    setting: "monitoring_filters",
+    prefix: "",
+    columns: ["source", "name", "regex"],
+    fresh: [""; 3],
+};
+pub const LATE_FILTERS: Rows = Rows { setting: "deliver_late", prefix: "late_", ..FILTERS };
 
 /// A list setting that is edited as rows.
 #[derive(Clone, Copy)]
 pub struct Rows {
     pub setting: &'static str,
+    /// What its fields' names begin with, since two lists may have the same columns.
+    pub prefix: &'static str,
     pub columns: [&'static str; 3],
     /// What a row holds when it is added.
     pub fresh: [&'static str; 3],
@@ -52,12 +60,13 @@ impl Fields {
         self.all(name).next().unwrap_or_default()
     }
 
-    fn all(&self, name: &'static str) -> impl Iterator<Item = &str> {
-        self.0.iter().filter(move |(key, _)| key == name).map(|(_, value)| value.as_str())
+    fn all(&self, name: impl AsRef<str>) -> impl Iterator<Item = &str> {
+        self.0.iter().filter(move |(key, _)| key == name.as_ref()).map(|(_, value)| value.as_str())
     }
 
     fn rows(&self, rows: Rows) -> Vec<Row> {
-        let [first, second, third] = rows.columns.map(|column| self.all(column));
+        let [first, second, third] =
+            rows.columns.map(|column| self.all([rows.prefix, column].concat()));
         first.zip(second).zip(third).map(|((a, b), c)| [a, b, c].map(str::to_owned)).collect()
     }
 }
@@ -68,9 +77,9 @@ pub struct Draft {
     texts: BTreeMap<&'static str, String>,
     /// The [`version`] that the form was drawn from; by default, the current one.
     pub version: Option<String>,
-
     pub ranges: Vec<Row>,
     pub filters: Vec<Row>,
+    pub late_filters: Vec<Row>,
     /// The name of the app that Detect has just found.
     pub detected: Option<String>,
     /// The path of the field that was refused, and why.
@@ -93,22 +102,25 @@ impl Draft {
             texts: texts.collect(),
             ranges: settings.must_be_up_at.iter().map(range_row).collect(),
             filters: settings.monitoring_filters.as_slice().iter().map(filter_row).collect(),
+            late_filters: settings.deliver_late.as_slice().iter().map(filter_row).collect(),
             ..Self::default()
         }
     }
 
     pub fn from_form(fields: &Fields) -> Self {
         let is_filled = |cells: &[String]| cells.iter().any(|cell| !cell.trim().is_empty());
+        // A source is always selected, so it does not show that a row is meant.
+        let filters =
+            |kind| fields.rows(kind).into_iter().filter(|row| is_filled(&row[1..])).collect();
         Self {
             texts: SETTINGS
                 .iter()
                 .map(|setting| (&*setting.name, fields.one(&setting.name).into()))
                 .collect(),
             version: fields.all("version").next().map(str::to_owned),
-
             ranges: fields.rows(RANGES).into_iter().filter(|row| is_filled(row)).collect(),
-            // A source is always selected, so it does not show that a row is meant.
-            filters: fields.rows(FILTERS).into_iter().filter(|row| is_filled(&row[1..])).collect(),
+            filters: filters(FILTERS),
+            late_filters: filters(LATE_FILTERS),
             ..Self::default()
         }
     }
@@ -119,7 +131,9 @@ impl Draft {
         for setting in SETTINGS.iter() {
             json[&setting.name] = from_text(self.text(&setting.name), &setting.control);
         }
-        for (kind, rows) in [(RANGES, &self.ranges), (FILTERS, &self.filters)] {
+        for (kind, rows) in
+            [(RANGES, &self.ranges), (FILTERS, &self.filters), (LATE_FILTERS, &self.late_filters)]
+        {
             let item = |row: &Row| -> Value {
                 kind.columns
                     .into_iter()

@@ -4,7 +4,7 @@ use maud::{Markup, html};
 use reaper_core::admin::RouteDetail;
 
 use super::{
-    draft::{Draft, FILTERS, RANGES, Row, Rows, version},
+    draft::{Draft, FILTERS, LATE_FILTERS, RANGES, Row, Rows, version},
     layout::Page,
     schema::{Control, SETTINGS, Setting},
     words,
@@ -119,12 +119,14 @@ fn more_settings(draft: &Draft, writes: bool) -> Markup {
     let is_folded =
         |setting: &&Setting| setting.control != Control::Rows && !PLACED.contains(&&*setting.name);
     let folded: Vec<_> = SETTINGS.iter().filter(is_folded).collect();
-    let has_problem = folded.iter().any(|setting| draft.problem(&setting.name).is_some());
+    let has_problem = folded.iter().any(|setting| draft.problem(&setting.name).is_some())
+        || draft.problem(LATE_FILTERS.setting).is_some();
     html! {
-        @if !folded.is_empty() {
-            details #more-settings open[has_problem] {
-                summary { "More settings" }
-                fieldset.grid disabled[!writes] { @for setting in folded { (any_setting(draft, setting)) } }
+        details #more-settings open[has_problem] {
+            summary { "More settings" }
+            fieldset.grid disabled[!writes] { @for setting in folded { (any_setting(draft, setting)) } }
+            fieldset disabled[!writes] {
+                (rows(draft, LATE_FILTERS, &draft.late_filters, writes, "Deliver late: webhooks that reach the app even if their sender has left", "Add a filter"))
             }
         }
     }
@@ -167,9 +169,12 @@ fn labelled(draft: &Draft, name: &str, label: &str, hint: &str, control: Markup)
 
 fn rows(draft: &Draft, kind: Rows, filled: &[Row], writes: bool, label: &str, add: &str) -> Markup {
     let problem = |index: usize| draft.problem(&format!("{}[{index}]", kind.setting));
+    let is_a_row_refused = draft.problem(&format!("{}[", kind.setting)).is_some();
+    let problem_of_list = draft.problem(kind.setting).filter(|_| !is_a_row_refused);
     html! {
         div.rows role="group" aria-label=(label) {
             span.label { (label) }
+            @if let Some(problem) = problem_of_list { p.problem { (words::sentence(problem)) } }
             @for (index, cells) in filled.iter().enumerate() { (row(kind, cells, problem(index), writes)) }
             @if writes {
                 template { (row(kind, &kind.fresh.map(str::to_owned), None, true)) }
@@ -195,11 +200,11 @@ fn row(kind: Rows, cells: &Row, problem: Option<&str>, writes: bool) -> Markup {
                     _ => ("Regular expression", "regular expression"),
                 };
                 @if column == "source" {
-                    select name=(column) aria-label=(label) {
+                    select name={ (kind.prefix) (column) } aria-label=(label) {
                         @for (source, name) in SOURCES { option value=(source) selected[source == value] { (name) } }
                     }
                 } @else {
-                    input name=(column) value=(value) aria-label=(label) placeholder=(example) spellcheck="false"
+                    input name={ (kind.prefix) (column) } value=(value) aria-label=(label) placeholder=(example) spellcheck="false"
                         aria-invalid=[problem.map(|_| "true")] autofocus[problem.is_some()];
                 }
             }

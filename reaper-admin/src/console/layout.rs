@@ -147,7 +147,7 @@ pub fn badge(status: Status) -> Markup {
     html! {
         span.badge.(class) title=(status) {
             svg width="10" height="10" viewBox="0 0 12 12" aria-hidden="true" { path d=(shape) {} }
-            (words::status(status))
+            (status.in_words())
         }
     }
 }

@@ -168,7 +168,7 @@ impl View<'_> {
         let lasted = words::span(page.now.since(app.last_status_update));
         html! {
             h2 {
-                @if app.status == Status::Error { "In error" } @else { (words::status(app.status)) } " for " (lasted)
+                @if app.status == Status::Error { "In error" } @else { (app.status.in_words()) } " for " (lasted)
                 @if let Some(at) = app.reap_at.filter(|&at| at > page.now + Duration::from_secs(1)) { ", sleeps " (page.time(at)) }
             }
             p.soft {

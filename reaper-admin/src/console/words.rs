@@ -2,18 +2,7 @@
 
 use std::time::Duration;
 
-use reaper_core::{Currency, Status, Timestamp};
-
-pub fn status(status: Status) -> &'static str {
-    match status {
-        Status::WaitingForInit => "Checking",
-        Status::Up => "Up",
-        Status::WaitingForShutdown => "Stopping",
-        Status::Down => "Asleep",
-        Status::WaitingForUp => "Waking",
-        Status::Error => "Error",
-    }
-}
+use reaper_core::{Currency, Timestamp};
 
 pub fn span(span: Duration) -> String {
     match (span.as_millis() + 500) / 1000 {

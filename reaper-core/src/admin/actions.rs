@@ -23,7 +23,7 @@ pub enum Readiness {
     Up,
     /// It is in `Error`, or the cloud does not show it.
     Failed,
-    /// Its fail timeout has passed.
+    /// Its fail timeout has passed, or `max_hold`.
     Late,
 }
 
@@ -131,12 +131,9 @@ impl Admin {
                 }
             }
         };
-        Ok(leader
-            .replica
-            .clock()
-            .within(Duration::from_millis(app.fail_timeout), settled)
-            .await
-            .unwrap_or(Readiness::Late))
+        let max_hold = self.options().tuning.max_hold.unwrap_or(Duration::MAX);
+        let limit = Duration::from_millis(app.fail_timeout).min(max_hold);
+        Ok(leader.replica.clock().within(limit, settled).await.unwrap_or(Readiness::Late))
     }
 
     fn wake_cause(&self) -> WakeRequest {

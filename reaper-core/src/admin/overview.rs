@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::{Admin, AdminError, rights::Access};
 use crate::{
     leader::{ENDED_EDIT_SHOWN, Snapshot},
-    model::{AppId, EditScope, NodeId, Phase, RouteId, Status, Timestamp},
+    model::{AppId, EditScope, NodeId, Phase, Route, RouteId, Status, Timestamp},
 };
 
 /// The install at a glance.
@@ -81,6 +81,8 @@ pub enum WarningKind {
     BypassTraffic,
     /// An edit has ended, because its route's own declaration changed.
     EditEnded,
+    /// An app refuses requests from its own origin, which `rewrite_origin` may mend.
+    OriginRefused,
 }
 
 impl Admin {
@@ -126,9 +128,13 @@ impl Admin {
     /// What someone who looks at this route should know.
     pub fn route_warnings(&self, id: &RouteId) -> Result<Vec<Warning>, AdminError> {
         let snapshot = self.snapshot()?;
-        let app = self.require_route(Access::Read, &snapshot, id)?.newest.managed_app();
-        let about_app = app.and_then(|(app, _)| app_warning(&snapshot, &app));
-        Ok(about_app.into_iter().chain(self.edit_warning(&snapshot, id)).collect())
+        let route = &self.require_route(Access::Read, &snapshot, id)?.newest;
+        let warnings = [
+            route.managed_app().and_then(|(app, _)| app_warning(&snapshot, &app)),
+            self.edit_warning(&snapshot, id),
+            origin_warning(&snapshot, route),
+        ];
+        Ok(warnings.into_iter().flatten().collect())
     }
 
     fn edit_warning(&self, snapshot: &Snapshot, route: &RouteId) -> Option<Warning> {
@@ -194,6 +200,15 @@ impl Admin {
             .filter_map(|(kind, message)| Some(Warning { kind, message: message? }))
             .collect()
     }
+}
+
+fn origin_warning(snapshot: &Snapshot, route: &Route) -> Option<Warning> {
+    let is_refused =
+        snapshot.nodes.values().any(|node| node.value.refused_origins.contains(&route.id));
+    let message = "The app has answered 403 to a form or a WebSocket from its own site. If it \
+        compares Origin with Host, as Django and Streamlit do, set rewrite_origin = true on this route.";
+    (is_refused && !route.rewrite_origin && !route.preserve_host)
+        .then(|| Warning { kind: WarningKind::OriginRefused, message: message.to_owned() })
 }
 
 fn app_warning(snapshot: &Snapshot, app: &AppId) -> Option<Warning> {

@@ -58,6 +58,18 @@ impl Status {
         }
     }
 
+    /// The state as people are shown it.
+    pub const fn in_words(self) -> &'static str {
+        match self {
+            Self::WaitingForInit => "Checking",
+            Self::Up => "Up",
+            Self::WaitingForShutdown => "Stopping",
+            Self::Down => "Asleep",
+            Self::WaitingForUp => "Waking",
+            Self::Error => "Error",
+        }
+    }
+
     /// Whether requests have to wait in this state.
     pub const fn is_asleep(self) -> bool {
         matches!(self, Self::WaitingForShutdown | Self::Down | Self::WaitingForUp)

@@ -10,7 +10,9 @@ use http::{HeaderMap, Method, Uri};
 
 use super::{gate::AppGate, hold::Hold, unmanaged::UnmanagedRequests, visit::Visit};
 use crate::{
-    model::{AppId, RequestHead, Route, Settings, Status, TrafficClass, Visitor},
+    model::{
+        AppId, RequestHead, Route, Settings, Status, TrafficClass, Visitor, header::ScriptOrigin,
+    },
     traffic::{Claim, Judgement, RequestKind, WhileAsleep},
 };
 
@@ -58,6 +60,9 @@ pub struct Reply {
     pub booting_for: Duration,
     /// How long that usually takes.
     pub usual_boot: Option<Duration>,
+    /// The script that sent the request, if one did.
+    pub script_origin: Option<ScriptOrigin>,
+    pub(super) uri: Uri,
 }
 
 /// The answers that the reaper gives in an app's place.
@@ -68,6 +73,8 @@ pub enum ReplyKind {
     Status,
     /// To a poll: the app is not ready.
     NotReady,
+    /// To the waiting page's poll: the app is ready.
+    Ready,
     /// To a monitor: the app sleeps, and all is well.
     Monitoring,
     /// The waiting page.
@@ -122,7 +129,7 @@ impl LiveRoute {
     #[inline]
     pub fn admit_head(&self, head: RequestHead<'_>) -> Admission {
         let Some((gate, settings)) = self.managed() else {
-            return Admission::Pass(self.enter_unmanaged());
+            return self.admit_unmanaged(head);
         };
         let set_apart = RequestKind::if_set_apart(settings, head);
         if set_apart.is_none()
@@ -132,6 +139,27 @@ impl LiveRoute {
             return Admission::Pass(visit);
         }
         self.admit_by_class(gate, settings, head, set_apart)
+    }
+
+    /// A waiting page may still be open from before the reaper was turned off for this route.
+    fn admit_unmanaged(&self, head: RequestHead<'_>) -> Admission {
+        let is_page_poll = head.method == Method::HEAD
+            && RequestKind::from_marks(head.headers) == Some(RequestKind::PagePoll);
+        let Some(app) = is_page_poll.then(|| self.route.app()).flatten() else {
+            return Admission::Pass(self.enter_unmanaged());
+        };
+        Admission::Reply(Box::new(Reply {
+            kind: ReplyKind::Ready,
+            status: Status::Up,
+            route: self.route.clone(),
+            app,
+            app_name: None,
+            held: Duration::ZERO,
+            booting_for: Duration::ZERO,
+            usual_boot: None,
+            script_origin: None,
+            uri: head.uri.clone(),
+        }))
     }
 
     fn admit_by_class(
@@ -144,12 +172,13 @@ impl LiveRoute {
         let visitor = |class| Some(Visitor::new(&self.route.id, head, class));
         let kind = set_apart.unwrap_or_else(|| gate.judge(settings, head));
         if let RequestKind::Traffic(judgement, answer) = kind
+            && !gate.has_just_opened()
             && let Some(visit) =
                 gate.enter(judgement, answer, || visitor(judgement.claim.presumed_class()))
         {
             return Admission::Pass(visit);
         }
-        Hold::begin(&self.route, settings, gate, kind, visitor(kind.class_while_asleep()))
+        Hold::begin(&self.route, settings, gate, kind, Some(head))
     }
 
     /// For a request that has passed and got [the platform's refusal](crate::header::is_platform_refusal).

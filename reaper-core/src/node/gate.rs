@@ -2,7 +2,10 @@
 
 use std::{
     collections::BTreeMap,
-    sync::{Arc, OnceLock},
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
@@ -64,6 +67,10 @@ pub(super) struct AppGate {
     /// Browsers' sockets on routes that forget tabs. They are counted apart, to be left out later.
     tab_sockets: Arc<Stripe>,
     repeats: Mutex<Repeats>,
+    /// The app has woken, and no request has yet found its ready delay to be over.
+    has_just_opened: AtomicBool,
+    /// Requests that are delivered late take this in turn.
+    pub delivery_turn: Arc<tokio::sync::Mutex<()>>,
     state: Mutex<GateState>,
 }
 
@@ -130,6 +137,8 @@ impl AppGate {
             stripes: PerThread::new(),
             tab_sockets: Arc::new(Stripe::new(position != GatePosition::Open)),
             repeats: Mutex::default(),
+            has_just_opened: AtomicBool::new(false),
+            delivery_turn: Arc::default(),
             state: Mutex::new(state),
         }
     }
@@ -163,6 +172,19 @@ impl AppGate {
             stripe.share_real_use();
         }
         stripe.is_in_real_use()
+    }
+
+    pub fn has_just_opened(&self) -> bool {
+        self.has_just_opened.load(Relaxed)
+    }
+
+    /// Whether a request that arrives now would reach the app before its ready delay is over.
+    pub fn is_in_ready_delay(&self, state: &GateState, delay: Duration, now: Timestamp) -> bool {
+        let is_in_delay = self.has_just_opened()
+            && state.position == GatePosition::Open
+            && state.view.deployed_at.is_some_and(|at| now < at + delay);
+        self.has_just_opened.store(is_in_delay, Relaxed);
+        is_in_delay
     }
 
     /// The kind of a request that nothing sets apart.
@@ -254,7 +276,9 @@ impl AppGate {
     }
 
     pub fn set_position(&self, state: &mut GateState, position: GatePosition, now: Timestamp) {
-        if std::mem::replace(&mut state.position, position) != position {
+        let before = std::mem::replace(&mut state.position, position);
+        if before != position {
+            self.has_just_opened.store(before == GatePosition::Asleep, Relaxed);
             for stripe in self.stripes.filled().chain([&self.tab_sockets]) {
                 stripe.set_closed(position != GatePosition::Open);
             }

@@ -30,7 +30,7 @@ use self::{
 };
 pub use self::{
     admission::{Admission, LiveRoute, Reply, ReplyKind},
-    hold::Hold,
+    hold::{BodyRoom, DeliveryTurn, Hold},
     table::{RouteReader, RouteTable},
     visit::Visit,
 };
@@ -47,6 +47,8 @@ use crate::{
 
 /// How long a node that boots holds requests while it asks which apps are asleep.
 const BOOT_PATIENCE: Duration = Duration::from_secs(5);
+/// File descriptors that are kept for the cloud's API, the store and the host's own files.
+const RESERVED_FILES: u64 = 64;
 
 pub(crate) struct Node {
     pub id: NodeId,
@@ -68,6 +70,11 @@ struct NodeShared {
     tuning: Tuning,
     tickets: AtomicU64,
     places: AtomicUsize,
+    max_places: usize,
+    /// Read from the bodies of held requests.
+    ordinary_body_bytes: Arc<AtomicUsize>,
+    late_body_bytes: Arc<AtomicUsize>,
+    is_token_refused: AtomicBool,
     draining: AtomicBool,
     report_now: Notify,
 }
@@ -84,6 +91,8 @@ struct Routing {
     /// The gate of an app that the leaders have not named.
     default_position: GatePosition,
     shortest_period: Duration,
+    /// When each route's app last refused a request from its own origin.
+    refused_origins: BTreeMap<RouteId, Timestamp>,
 }
 
 impl Routing {
@@ -109,7 +118,7 @@ impl Routing {
 }
 
 impl Node {
-    pub fn new(id: NodeId, clock: Arc<dyn Clock>, tuning: Tuning) -> Self {
+    pub fn new(id: NodeId, clock: Arc<dyn Clock>, tuning: Tuning, max_open_files: u64) -> Self {
         let state = Routing {
             declared: Vec::new(),
             declarations: 0,
@@ -121,12 +130,17 @@ impl Node {
                 at_boot: true,
             },
             shortest_period: Duration::MAX,
+            refused_origins: BTreeMap::new(),
         };
         let shared = NodeShared {
             clock,
             tuning,
             tickets: AtomicU64::new(0),
             places: AtomicUsize::new(0),
+            max_places: tuning.max_held.saturating_mul(10).min(places_for(max_open_files)),
+            ordinary_body_bytes: Arc::default(),
+            late_body_bytes: Arc::default(),
+            is_token_refused: AtomicBool::new(false),
             draining: AtomicBool::new(false),
             report_now: Notify::new(),
         };
@@ -231,6 +245,7 @@ impl Node {
     pub fn apply(&self, update: Update) {
         let now = self.clock().steady();
         let mut state = self.state.lock();
+        self.shared.is_token_refused.store(update.is_token_refused, Relaxed);
         // Two leaders may answer out of order. Only a store that was restored really goes back.
         if self.seen.get() > Some(update.revision) && update.overrides.is_none() {
             return;
@@ -300,12 +315,25 @@ impl Node {
         }
     }
 
+    pub fn note_refused_origin(&self, route: &RouteId) {
+        let now = self.clock().steady();
+        if self.state.lock().refused_origins.insert(route.clone(), now).is_none() {
+            self.shared.report_now.notify_one();
+        }
+    }
+
     /// Answers the requests that wait for a wake, and lets no more wait.
     pub fn drain(&self) {
         self.shared.draining.store(true, Relaxed);
         let now = self.clock().steady();
         self.state.lock().gates.values().for_each(|gate| gate.lock(now).dismiss_waiters(now));
     }
+}
+
+/// A held request takes one descriptor, and a second when it is released. The last third is for
+/// the requests that are answered or pass meanwhile.
+fn places_for(max_open_files: u64) -> usize {
+    usize::try_from(max_open_files.saturating_sub(RESERVED_FILES) / 3).unwrap_or(usize::MAX)
 }
 
 /// Also in which settings they inherit, since that decides whether an edit still applies.

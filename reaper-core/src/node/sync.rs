@@ -16,6 +16,8 @@ const LINK_TIMEOUT: Duration = Duration::from_secs(30);
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
 /// How often traffic is given its time.
 const DATING_INTERVAL: Duration = Duration::from_secs(1);
+/// How long `rewrite_origin` is suggested after an app has refused its own origin.
+const REFUSED_ORIGIN_MEMORY: Duration = Duration::from_hours(24);
 
 /// What the leaders have yet to acknowledge.
 #[derive(Default)]
@@ -149,8 +151,9 @@ impl Node {
     }
 
     fn compose(&self, outbox: &mut Outbox, goodbye: bool) -> (Report, u64) {
-        let state = self.state.lock();
+        let mut state = self.state.lock();
         let now = self.clock().steady();
+        state.refused_origins.retain(|_, at| now < *at + REFUSED_ORIGIN_MEMORY);
         outbox.sequence += 1;
         let mut node_state = NodeState {
             sequence: outbox.sequence,
@@ -159,6 +162,7 @@ impl Node {
             has_declared: state.declarations > 0,
             seen: self.seen.get().unwrap_or(Revision::NONE),
             load: BTreeMap::new(),
+            refused_origins: state.refused_origins.keys().cloned().collect(),
         };
         let mut rechecks = Vec::new();
         for (app, gate) in &state.gates {

@@ -80,6 +80,9 @@ pub(crate) struct NodeState {
     pub seen: Revision,
     /// The apps with requests open or held.
     pub load: BTreeMap<AppId, Load>,
+    /// The routes whose app has lately refused a request from its own origin.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub refused_origins: Vec<RouteId>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -115,6 +118,9 @@ pub struct Update {
     #[serde(default)]
     pub(crate) apps_behind: BTreeMap<RouteId, AppId>,
     pub(crate) apps: Vec<(AppId, GateView)>,
+    /// The cloud refuses the token, so no app can be started.
+    #[serde(default)]
+    pub(crate) is_token_refused: bool,
 }
 
 /// An app as its gate sees it, with the apps that it needs folded in.

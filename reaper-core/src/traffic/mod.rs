@@ -24,7 +24,7 @@ pub use self::{
 use self::{
     repeats::Patience,
     senders::Sender,
-    signals::{Signals, is_navigation},
+    signals::{Signals, is_asset_of, is_navigation},
 };
 use crate::model::{ApiBehavior, RequestHead, Settings, Timestamp, Traffic, TrafficClass, header};
 
@@ -44,8 +44,10 @@ const TAB_MEMORY: Duration = Duration::from_secs(24 * 3600);
 pub(crate) enum RequestKind {
     /// It asks the reaper for the app's state.
     Status,
-    /// The waiting page asks whether the app is ready.
+    /// It wakes the app, and goes through once that is up.
     Poll,
+    /// The waiting page asks whether the app is ready. The reaper always answers it.
+    PagePoll,
     /// A browser has just shown the waiting page.
     PageShown,
     Traffic(Judgement, WhileAsleep),
@@ -68,11 +70,14 @@ pub(crate) enum WhileAsleep {
 impl WhileAsleep {
     fn of(claim: Claim, settings: &Settings, head: RequestHead<'_>) -> Self {
         let gets_page = settings.allow_waiting_page && is_navigation(head);
+        let custom_page = settings.waiting_page.as_deref().filter(|_| settings.allow_waiting_page);
         match claim {
             Claim::Monitor => Self::Reassurance,
             Claim::Bot | Claim::Forgotten => Self::Refusal,
             Claim::Navigation | Claim::StrayNavigation if gets_page => Self::PageOnly,
             _ if gets_page => Self::Page,
+            // The page would stay blank for as long as this was held.
+            _ if custom_page.is_some_and(|page| is_asset_of(page, head)) => Self::Unavailable,
             _ if settings.api_behavior == ApiBehavior::Unavailable => Self::Unavailable,
             _ => Self::Hold,
         }
@@ -104,7 +109,7 @@ impl RequestKind {
     }
 
     #[cold]
-    fn from_marks(headers: &HeaderMap) -> Option<Self> {
+    pub fn from_marks(headers: &HeaderMap) -> Option<Self> {
         let asks = |word: &[u8]| {
             headers.get_all(header::REAPER).iter().any(|v| v.as_bytes().eq_ignore_ascii_case(word))
         };
@@ -112,6 +117,8 @@ impl RequestKind {
             Some(Self::Status)
         } else if asks(b"poll") {
             Some(Self::Poll)
+        } else if asks(b"wait") {
+            Some(Self::PagePoll)
         } else {
             headers.contains_key(header::MONITORING).then_some(Self::MONITOR)
         }
@@ -126,7 +133,7 @@ impl RequestKind {
     pub fn class_while_asleep(self) -> TrafficClass {
         match self {
             Self::Status => TrafficClass::Noise,
-            Self::Poll | Self::PageShown => TrafficClass::Unproven,
+            Self::Poll | Self::PagePoll | Self::PageShown => TrafficClass::Unproven,
             Self::Traffic(judgement, answer) if answer.wakes() => {
                 judgement.claim.presumed_class().max(TrafficClass::Unproven)
             }

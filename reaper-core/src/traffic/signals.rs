@@ -12,7 +12,15 @@ use crate::model::RequestHead;
 /// needed, since a webhook is a write; and crawlers sign their requests too.
 const CREDENTIALS: [&str; 6] = ["authorization", "cookie", "token", "-key", "apikey", "secret"];
 
+/// Files that a page loads to be shown.
+const ASSET_EXTENSIONS: [&str; 14] = [
+    "css", "js", "mjs", "png", "jpg", "jpeg", "gif", "svg", "webp", "avif", "ico", "woff", "woff2",
+    "ttf",
+];
+
 static FETCH_SITE: HeaderName = HeaderName::from_static("sec-fetch-site");
+static FETCH_MODE: HeaderName = HeaderName::from_static("sec-fetch-mode");
+static FETCH_DESTINATION: HeaderName = HeaderName::from_static("sec-fetch-dest");
 static FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
 
 #[derive(Clone, Copy, Debug)]
@@ -58,7 +66,23 @@ pub(super) fn user_agent(headers: &HeaderMap) -> &[u8] {
 }
 
 pub(super) fn is_navigation(head: RequestHead<'_>) -> bool {
-    head.is_read() && !head.headers.contains_key(UPGRADE) && accepts(head.headers, "text/html")
+    if !head.is_read() || head.headers.contains_key(UPGRADE) {
+        return false;
+    }
+    if let Some(mode) = text(head, &FETCH_MODE) {
+        return mode == "navigate";
+    }
+    let agent = user_agent(head.headers);
+    (agent.is_empty() || agent.starts_with(b"Mozilla/")) && accepts(head.headers, "text/html")
+}
+
+/// Whether a browser asks for a style sheet, script, image or font that `page` names.
+pub(super) fn is_asset_of(page: &str, head: RequestHead<'_>) -> bool {
+    let file = head.uri.path().rsplit('/').next().unwrap_or_default();
+    file.rsplit_once('.').is_some_and(|(_, extension)| ASSET_EXTENSIONS.contains(&extension))
+        && text(head, &FETCH_DESTINATION) != Some("empty")
+        && is_from_own_page(head)
+        && page.contains(file)
 }
 
 fn is_from_own_page(head: RequestHead<'_>) -> bool {

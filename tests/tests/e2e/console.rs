@@ -1,4 +1,4 @@
-//! The waiting page and the console, in a real browser.
+//! The console, in a real browser.
 
 use reaper_tests::{browser::Browser, gateway::ADMIN};
 
@@ -6,50 +6,11 @@ use crate::prelude::*;
 
 const MARKUP: &str = "<img src=x id=injected>\"'";
 
-fn public(gateway: &Gateway, site: &Site) -> String {
-    format!("http://{}:{}/?token=1", site.host(), gateway.port)
-}
-
 async fn sign_in(browser: &Browser, gateway: &Gateway, (id, secret): (&str, &str), path: &str) {
     browser
         .goto(&gateway.admin_url(path).replace("://", &format!("://{id}:{secret}@")))
         .await
         .unwrap();
-}
-
-#[tokio::test]
-async fn a_visitor_sees_the_page_and_lands_on_the_app() {
-    let custom =
-        "<BODY><h1>Wait for {{route_name}}</h1><p id=clevercloud-reaper-status></p></BODY>";
-    for (scripts, page, greeting) in [
-        (true, None, "shop is waking up"),
-        (false, None, "shop is waking up"),
-        (true, Some(custom), "Wait for shop"),
-    ] {
-        let browser = Browser::open(scripts).await;
-        let app = App { boot_time: secs(3), ..shop().stopped() };
-        let (platform, site, gateway) =
-            stage(app, json!({ "grace_period": 3600, "waiting_page": page })).await;
-        browser.goto(&public(&gateway, &site)).await.unwrap();
-        browser.sees("body", greeting).await;
-        if scripts {
-            browser.sees("#clevercloud-reaper-status", "WaitingForUp").await;
-        }
-        browser.sees("#app", "Hello from the app").await;
-        assert_eq!(
-            (browser.current_url().await.unwrap().query(), platform.counts(&site)),
-            (Some("token=1"), (1, 0))
-        );
-    }
-}
-
-#[tokio::test]
-async fn a_visitor_is_told_when_the_start_fails() {
-    let browser = Browser::open(true).await;
-    let (_platform, site, gateway) =
-        stage(App { broken: true, ..shop().stopped() }, patient()).await;
-    browser.goto(&public(&gateway, &site)).await.unwrap();
-    browser.sees("body.clevercloud-reaper-error", "shop could not be started").await;
 }
 
 #[tokio::test]
@@ -79,6 +40,8 @@ async fn an_admin_enables_a_route_puts_it_to_sleep_and_disables_it() {
     browser.click("[data-remove]").await;
     browser.click("#save").await;
     browser.sees("#state h2", "sleeps in 45 min").await;
+    let saved = &gateway.read("/routes/shop").await["reaper"]["config"];
+    assert_eq!(saved["deliver_late"][0]["name"], "X-GitHub-Event");
 
     browser.fill("#ready_path", "/half-typ").await;
     gateway.get_with(&site, "/", ("user-agent", "Probe (v1.0)")).await;
@@ -127,7 +90,7 @@ async fn a_reader_finds_no_action_and_markup_stays_text() {
     gateway.reaches(&odd, "Error").await;
     gateway
         .request(Method::GET, &site, "/")
-        .header("accept", "text/html")
+        .header("sec-fetch-mode", "navigate")
         .header("user-agent", MARKUP)
         .send()
         .await
@@ -144,6 +107,6 @@ async fn a_reader_finds_no_action_and_markup_stays_text() {
         assert_eq!(browser.eval(found).await, json!([0, false]), "{path}");
     }
     assert_eq!(browser.eval("origin").await, "null");
-    browser.goto(&public(&gateway, &site)).await.unwrap();
+    browser.goto(&gateway.url(&site, "/")).await.unwrap();
     browser.sees("h1", &format!("{MARKUP} {MARKUP} ran")).await;
 }

@@ -14,7 +14,9 @@ mod durability;
 mod edits;
 mod estimate;
 mod fixtures;
+mod forwarding;
 mod healing;
+mod held_requests;
 mod layer;
 mod lifecycle;
 mod outside;
@@ -24,6 +26,8 @@ mod proxying;
 mod replay;
 mod rights;
 mod stored_data;
+mod surroundings;
+mod waiting_page;
 
 mod prelude {
     pub use reaper_clevercloud::simulator::{App, Fault, Logged, Quirks};

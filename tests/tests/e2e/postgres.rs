@@ -65,3 +65,21 @@ async fn a_commit_is_pushed_also_after_the_listener_was_cut() {
         server.sql("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'reaper'");
     }
 }
+
+#[tokio::test]
+async fn it_works_behind_pgbouncer_or_says_what_to_set() {
+    let server = Postgres::start();
+    let (pooler, url) = server.pooler("session").await;
+    contract::a_follower_misses_nothing(&PostgresStore::new(&url).unwrap()).await;
+    drop(pooler);
+
+    server.sql("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = 'reaper' AND pid <> pg_backend_pid()");
+    let (_pooler, url) = server.pooler("transaction").await;
+    // The second store gets the server connection on which the first has prepared its statements.
+    for store in [(); 2].map(|()| PostgresStore::new(&url).unwrap()) {
+        match store.commit(&Default::default()).await {
+            Ok(revision) => assert!(revision > Revision::NONE),
+            Err(error) => assert!(error.to_string().contains("pool_mode = session"), "{error}"),
+        }
+    }
+}

@@ -9,26 +9,11 @@ use reaper_tests::cases::the_stop_comes_a_grace_period_later;
 
 use crate::prelude::*;
 
-async fn raw(gateway: &Gateway, request: &str) -> String {
-    let mut connection = gateway.connect().await;
-    let mut response = Vec::new();
-    _ = connection.write_all(request.as_bytes()).await;
-    _ = connection.read_to_end(&mut response).await;
-    String::from_utf8(response).unwrap()
-}
-
-async fn echo(gateway: &Gateway, target: &str, headers: &str) -> Value {
-    let response =
-        raw(gateway, &format!("GET {target} HTTP/1.1\r\nconnection: close\r\n{headers}\r\n\r\n"))
-            .await;
-    serde_json::from_str(response.split_once("\r\n\r\n").unwrap().1).unwrap()
-}
-
 #[tokio::test]
 async fn a_request_passes_as_it_was_sent() {
     let (_platform, site, gateway) = stage(shop(), patient()).await;
     let headers = "host: Shop.Test.:8080\r\nconnection: x-hop\r\nx-hop: 1\r\nkeep-alive: 5\r\nx-forwarded-proto: https\r\nx-kept: 1";
-    let seen = echo(&gateway, "//a%2fb/../%7e?q=%2F+x&&", headers).await;
+    let seen = gateway.echo("//a%2fb/../%7e?q=%2F+x&&", headers).await;
     assert_eq!(seen["uri"], "//a%2fb/../%7e?q=%2F+x&&");
     let mut headers = seen["headers"].as_object().unwrap().clone();
     headers.remove("cdn-loop").unwrap();
@@ -51,7 +36,7 @@ async fn a_stranger_cannot_say_who_it_forwards_for() {
     let (_platform, _, gateway) =
         stage_with(shop(), patient(), json!({ "trusted_proxies": ["192.0.2.0/24"] })).await;
     let lies = "host: shop.test\r\nx-forwarded-for: 192.0.2.9\r\nx-forwarded-proto: https\r\nx-forwarded-host: bank.test\r\nforwarded: for=x";
-    let seen = &echo(&gateway, "/echo", lies).await["headers"];
+    let seen = &gateway.echo("/echo", lies).await["headers"];
     let said = ["x-forwarded-for", "x-forwarded-proto", "x-forwarded-host", "forwarded"]
         .map(|name| seen[name].as_str());
     assert_eq!(said, [Some("127.0.0.1"), Some("http"), Some("shop.test"), None]);
@@ -81,17 +66,15 @@ async fn the_most_specific_domain_wins_and_targets_take_turns() {
         ("two.test", "/", "/1/"),
         ("two.test", "/", "/2/"),
     ] {
-        assert_eq!(echo(&gateway, path, &format!("host: {host}")).await["uri"], expected);
+        assert_eq!(gateway.echo(path, &format!("host: {host}")).await["uri"], expected);
     }
-    assert_eq!(echo(&gateway, "/", "host: two.test").await["headers"]["host"], "two.test");
+    assert_eq!(gateway.echo("/", "host: two.test").await["headers"]["host"], "two.test");
     for (host, path, status) in
         [("a.test", "/", "404"), ("loop.test", "/", "508"), ("any", "/_reaper/health", "200")]
     {
-        let response = raw(
-            &gateway,
-            &format!("GET {path} HTTP/1.1\r\nhost: {host}\r\nconnection: close\r\n\r\n"),
-        )
-        .await;
+        let response = gateway
+            .raw(&format!("GET {path} HTTP/1.1\r\nhost: {host}\r\nconnection: close\r\n\r\n"))
+            .await;
         assert_eq!(&response[9..12], status, "{host}");
     }
 }
@@ -140,9 +123,7 @@ async fn http2_finds_its_route_and_trailers_pass_both_ways() {
     let request = Request::get("http://shop.test/trailers").body(Default::default()).unwrap();
     let response = client.send_request(request).await.unwrap().collect().await.unwrap();
     assert_eq!(response.trailers().unwrap()["checksum"], "42");
-    let response = raw(
-        &gateway,
-        "GET /trailers HTTP/1.1\r\nhost: shop.test\r\nte: trailers\r\nconnection: close\r\n\r\n",
+    let response = gateway.raw("GET /trailers HTTP/1.1\r\nhost: shop.test\r\nte: trailers\r\nconnection: close\r\n\r\n",
     )
     .await;
     assert!(response.ends_with("0\r\nchecksum: 42\r\n\r\n"), "{response}");
@@ -185,9 +166,9 @@ async fn heads_that_are_too_slow_or_too_large_are_refused() {
     let huge = format!("GET / HTTP/1.1\r\nhost: shop.test\r\nx: {}", "a".repeat(64 * 1024));
     let all = async {
         tokio::join!(
-            raw(&gateway, ""),
-            raw(&gateway, "GET / HTTP/1.1\r\nho"),
-            raw(&gateway, &huge[..64 * 1024])
+            gateway.raw(""),
+            gateway.raw("GET / HTTP/1.1\r\nho"),
+            gateway.raw(&huge[..64 * 1024])
         )
     };
     let (mute, slow, huge) = tokio::time::timeout(secs(30), all).await.unwrap();

@@ -8,6 +8,7 @@ use std::{sync::Arc, time::Duration};
 
 use axum::{
     Extension, Json, Router,
+    body::Body,
     extract::{Request, State},
     http::{StatusCode, header::HOST, request::Parts, uri::Authority},
     middleware,
@@ -34,7 +35,7 @@ async fn main() -> anyhow::Result<()> {
         // Before the reaper, so that a refused request is no traffic and wakes nothing.
         .layer(middleware::from_fn_with_state(Arc::from(variable("ACCESS_TOKEN")?), authenticate))
         .layer(middleware::map_request_with_state(reaper.clone(), choose_route))
-        .layer(ReaperLayer::by_extension(&reaper))
+        .layer(ReaperLayer::by_extension(&reaper).reading_bodies(Body::new))
         // After it, so that the wait for a wake is not timed, and takes no permit.
         .layer(TimeoutLayer::with_status_code(StatusCode::GATEWAY_TIMEOUT, Duration::from_secs(30)))
         .layer(GlobalConcurrencyLimitLayer::new(512));

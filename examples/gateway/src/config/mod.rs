@@ -7,7 +7,7 @@ mod values;
 
 use std::{
     net::{Ipv4Addr, SocketAddr},
-    path::Path,
+    path::{Path, PathBuf},
     time::Duration,
 };
 
@@ -23,7 +23,7 @@ use self::{
     values::{Hidden, Listen, Network, variable, webhook},
 };
 pub use self::{
-    routes::{Routes, oddity},
+    routes::{Routes, oddities},
     values::StoreAddress,
 };
 
@@ -37,6 +37,7 @@ struct File {
     listen: Option<Listen>,
     store: Option<Hidden>,
     health_path: Option<String>,
+    access_log: Option<PathBuf>,
     timezone: Option<Value>,
     savings: Option<bool>,
     currency: Option<Currency>,
@@ -58,8 +59,10 @@ pub struct Config {
     /// `None` on Clever Cloud when nothing names a store.
     store: Option<StoreAddress>,
     pub health_path: String,
+    /// `-` is standard output.
+    pub access_log: Option<PathBuf>,
     pub options: Options,
-    /// How long a client may refuse to read.
+    /// How long a client may refuse to read, or pause in sending a body.
     pub stall_timeout: Duration,
     pub trusted_proxies: Vec<IpNet>,
     pub alert_webhook: Option<Url>,
@@ -150,6 +153,9 @@ impl Config {
                 .transpose()
                 .context("store")?,
             health_path,
+            access_log: file
+                .access_log
+                .map(|path| if path == Path::new("-") { path } else { folder.join(path) }),
             options,
             stall_timeout,
             trusted_proxies: file

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use anyhow::{bail, ensure};
+use http::uri::Scheme;
 use reaper_core::{Invalid, Route, Settings, Target};
 use serde_json::Value;
 
@@ -60,7 +61,35 @@ fn check_together(routes: &[Route]) -> anyhow::Result<()> {
 }
 
 /// What is valid in a route, but hardly what its author meant.
-pub fn oddity(route: &Route) -> Option<String> {
+pub fn oddities(route: &Route) -> Vec<String> {
+    let mut oddities = Vec::from_iter(doubt_about_app(route));
+    for target in route.targets.iter().filter(|target| target.is_on_platform()) {
+        if *target.scheme() == Scheme::HTTP {
+            oddities.push(format!(
+                "{target} is not encrypted, and an app that forces HTTPS redirects it for ever: use https://"
+            ));
+        }
+        if route.preserve_host {
+            oddities.push(format!(
+                "Clever Cloud routes by Host, so with preserve_host requests to {target} go to the app that has the public domain: use rewrite_origin"
+            ));
+        }
+    }
+    if route.preserve_host && route.rewrite_origin {
+        oddities.push("rewrite_origin does nothing beside preserve_host".to_owned());
+    }
+    for range in route.reaper.iter().flat_map(|slot| &slot.config.must_be_up_at) {
+        let start = range.start().to_string();
+        if start == range.end().to_string() {
+            oddities.push(format!(
+                "the range from {start} to {start} lasts 24 hours here, but never opens in the Otoroshi plugin"
+            ));
+        }
+    }
+    oddities
+}
+
+fn doubt_about_app(route: &Route) -> Option<String> {
     route.reaper.as_ref().filter(|slot| slot.enabled)?;
     let Some(app) = route.app() else {
         return Some("it is left alone, because it has no `app_id` and no target on app-<uuid>.cleverapps.io".to_owned());

@@ -1,180 +1,216 @@
 //! Sending a request through the gate to its target, and the response back.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use http::{
-    HeaderValue, Method, Request, Response, StatusCode, Version,
-    header::{CONNECTION, CONTENT_LENGTH, HOST, TE, TRAILER, UPGRADE},
+    HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Uri,
+    header::{HOST, TRAILER},
     request::Parts,
 };
 use http_body::Body as _;
-use http_body_util::{Either, Empty};
-use hyper::{body::Incoming, upgrade::OnUpgrade};
-use reaper_core::CallerAddress;
-use reaper_core::header::is_platform_refusal;
-use reaper_tower::{Gate, ReaperBody, Verdict, Visit};
+use http_body_util::Either;
+use hyper::body::Incoming;
+use reaper_core::{CallerAddress, Route, Target, header::is_platform_refusal};
+use reaper_tower::{Gate, ReadAhead, ReaperBody, Visit};
+use tower_http::timeout::{TimeoutBody, TimeoutError};
 
 use super::{
-    Body, Peer, RequestBody, answer,
-    headers::{self, tokens},
+    Body, Peer, answer, forwarded,
+    framing::Framing,
+    headers,
     hosts::Upstream,
+    pool::{Reuse, SendError},
     streams,
 };
 
-impl Peer {
+type RequestBody = axum::body::Body;
+
+/// A request's way: from whom, and along which route.
+pub(super) struct Passage {
+    pub peer: Arc<Peer>,
+    pub upstream: Arc<Upstream>,
+    /// The request's own `Host`.
+    pub host: HeaderValue,
+}
+
+enum Failure {
+    NoTarget,
+    BadPath,
+    Send(SendError),
+}
+
+impl Passage {
     /// Takes a request through the gate to its app.
-    pub(super) async fn serve(
-        &self,
-        mut head: Parts,
-        body: Incoming,
-        upstream: &Upstream,
-        host: HeaderValue,
-    ) -> Response<Body> {
-        let slot = upstream.route.route().reaper.as_ref();
-        if slot.is_some_and(|slot| slot.config.monitoring_filters.need_address())
-            && let Some(address) = headers::caller(&head.headers, &self.address, self.is_trusted)
+    pub async fn serve(self, mut request: Request<Incoming>) -> Response<Body> {
+        let live = self.upstream.route.clone();
+        if live.route().reaper.as_ref().is_some_and(|slot| slot.config.need_address())
+            && let Some(address) = self.peer.hop.caller(request.headers())
         {
-            head.extensions.insert(CallerAddress(address));
+            request.extensions_mut().insert(CallerAddress(address));
         }
-        let verdict = Gate::pass_to(&upstream.route, &head).await;
-        let is_repeatable =
-            matches!(head.method, Method::GET | Method::HEAD) && body.is_end_stream();
-        let repeat = (is_repeatable && upstream.route.app().is_some()).then(|| head.clone());
-        let request = Request::from_parts(head, Either::Left(body));
-        let response = self.obey(verdict, request, upstream, &host).await;
-        match repeat {
-            Some(head) if is_platform_refusal(response.status(), response.headers()) => {
-                Box::pin(self.wake_and_repeat(head, response, upstream, &host)).await
-            }
-            _ => response,
+        let served = Gate::serve(&live, request, |request, visit| self.deliver(request, visit));
+        served.await.unwrap_or_else(|answer| reapers_answer(*answer))
+    }
+
+    fn route(&self) -> &Route {
+        self.upstream.route.route()
+    }
+
+    async fn deliver(
+        self,
+        request: Request<ReadAhead<Incoming>>,
+        mut visit: Visit,
+    ) -> Response<Body> {
+        let (head, body) = request.into_parts();
+        if !(matches!(head.method, Method::GET | Method::HEAD) && body.is_end_stream()) {
+            return Box::pin(self.deliver_once(head, body, visit)).await;
+        }
+        match self.forward(head.clone(), RequestBody::empty(), &mut visit, Reuse::Any).await {
+            Ok(response) if !is_platform_refusal(response.status(), response.headers()) => response,
+            first => Box::pin(self.repeat(head, first, visit)).await,
         }
     }
 
-    /// Someone else may have stopped the app a moment ago.
-    async fn wake_and_repeat(
+    async fn deliver_once(
         &self,
         head: Parts,
-        refusal: Response<Body>,
-        upstream: &Upstream,
-        host: &HeaderValue,
+        body: ReadAhead<Incoming>,
+        mut visit: Visit,
     ) -> Response<Body> {
-        let Some(verdict) = Gate::after_refusal(&upstream.route, &head).await else {
-            return refusal;
+        let body = if body.is_end_stream() {
+            RequestBody::empty()
+        } else if Framing::is_grpc(&head) {
+            // A stream of calls may rightly be quiet.
+            RequestBody::new(body)
+        } else {
+            RequestBody::new(TimeoutBody::new(self.peer.proxy.stall_timeout, body))
         };
-        drop(refusal);
-        self.obey(
-            verdict.await,
-            Request::from_parts(head, Either::Right(Empty::new())),
-            upstream,
-            host,
-        )
-        .await
+        let sent = self.forward(head.clone(), body, &mut visit, Reuse::Careful).await;
+        sent.unwrap_or_else(|failure| self.failure_answer(&head, failure, &visit))
     }
 
-    async fn obey(
+    /// For a `GET` or `HEAD` whose first try met a closing connection, or a stopped app.
+    async fn repeat(
         &self,
-        verdict: Verdict,
-        request: Request<RequestBody>,
-        upstream: &Upstream,
-        host: &HeaderValue,
+        head: Parts,
+        mut outcome: Result<Response<Body>, Failure>,
+        mut visit: Visit,
     ) -> Response<Body> {
-        match verdict {
-            Ok(visit) => self.forward(request, upstream, host, visit).await,
-            Err(answer) => answer.map(|bytes| Either::Left(bytes.into())),
+        if matches!(&outcome, Err(Failure::Send(error)) if error.was_on_reused_connection) {
+            outcome =
+                self.forward(head.clone(), RequestBody::empty(), &mut visit, Reuse::Never).await;
         }
+        let is_refusal =
+            |response: &Response<_>| is_platform_refusal(response.status(), response.headers());
+        // Someone else may have stopped the app a moment ago.
+        if outcome.as_ref().is_ok_and(is_refusal)
+            && let Some(verdict) = Gate::after_refusal(&self.upstream.route, &head).await
+        {
+            drop(outcome);
+            visit = match verdict.await {
+                Ok(visit) => visit,
+                Err(answer) => return reapers_answer(*answer),
+            };
+            outcome =
+                self.forward(head.clone(), RequestBody::empty(), &mut visit, Reuse::Never).await;
+        }
+        outcome.unwrap_or_else(|failure| self.failure_answer(&head, failure, &visit))
     }
 
+    /// A response takes the visit with it.
     async fn forward(
         &self,
-        mut request: Request<RequestBody>,
-        upstream: &Upstream,
-        host: &HeaderValue,
-        visit: Visit,
-    ) -> Response<Body> {
-        let proxy = &*self.proxy;
-        let route = upstream.route.route();
-        let Some((target, target_host)) = upstream.next_target() else {
-            return answer(StatusCode::BAD_GATEWAY, r#"{"error":"the route has no target"}"#);
-        };
-        let Ok(uri) = target.locate(request.uri()) else {
-            return answer(StatusCode::BAD_REQUEST, r#"{"error":"the path cannot be forwarded"}"#);
-        };
-        *request.uri_mut() = uri;
-        let is_http2 = std::mem::take(request.version_mut()) == Version::HTTP_2;
-        let asks_for_trailers =
-            tokens(request.headers(), &TE).any(|coding| coding.eq_ignore_ascii_case("trailers"));
-        let upgrade = reframe(&mut request, is_http2, asks_for_trailers);
-        let headers = request.headers_mut();
-        let public = headers::set_forwarded(headers, &self.address, self.is_trusted, host);
-        headers.insert(HOST, if route.preserve_host { host } else { target_host }.clone());
-        headers.append(&headers::LOOP, proxy.mark.clone());
-
-        // HTTP/2 has no upgrades, and no `Host` apart from the target's.
-        let may_multiplex = asks_for_trailers && upgrade.is_none() && !route.preserve_host;
-        let clients = &proxy.clients[self.runtime];
-        let client = if may_multiplex { &clients.any_version } else { &clients.http1 };
-        let mut response = match client.request(request).await {
-            Ok(response) => response,
-            Err(error) => {
-                visit.saw(StatusCode::BAD_GATEWAY, &http::HeaderMap::new());
-                tracing::warn!(route = %route.id, "cannot forward: {:#}", anyhow::Error::new(error));
-                return answer(
-                    StatusCode::BAD_GATEWAY,
-                    r#"{"error":"the application does not answer"}"#,
-                );
-            }
-        };
-        visit.saw(response.status(), response.headers());
-        if let Some(upgrade) =
-            upgrade.filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS)
-        {
-            proxy.tunnels.spawn(streams::tunnel(upgrade, hyper::upgrade::on(&mut response), visit));
-            return response.map(|_| Either::Left(Bytes::new().into()));
+        mut head: Parts,
+        body: RequestBody,
+        visit: &mut Visit,
+        reuse: Reuse,
+    ) -> Result<Response<Body>, Failure> {
+        let Peer { proxy, hop, runtime, .. } = &*self.peer;
+        let route = self.route();
+        let endpoint = self.upstream.next_endpoint().ok_or(Failure::NoTarget)?;
+        locate(&mut head.uri, &endpoint.target).map_err(|_| Failure::BadPath)?;
+        let framing = Framing::replace(&mut head, !body.is_end_stream(), endpoint);
+        let public = hop.set_forwarded(&mut head.headers, &self.host, route);
+        let is_origin_checked = framing.upgrade.is_some() || !head.method.is_safe();
+        let is_from_own_origin = is_origin_checked
+            && head
+                .headers
+                .get(http::header::ORIGIN)
+                .is_some_and(|origin| public.is_origin(origin));
+        if route.rewrite_origin && !route.preserve_host {
+            forwarded::rewrite_origin(&mut head.headers, &public, endpoint);
         }
-        *response.version_mut() = Version::default();
+        let host = if route.preserve_host { &self.host } else { &endpoint.host };
+        head.headers.insert(HOST, host.clone());
+        head.headers.append(&headers::LOOP, proxy.mark.clone());
+
+        let request = Request::from_parts(head, body);
+        let sent = proxy.pools[*runtime].send(endpoint, request, framing.protocol, reuse);
+        let mut response = sent.await.map_err(Failure::Send)?;
+
+        let visit = std::mem::replace(visit, Visit::UNCOUNTED);
+        visit.saw(response.status(), response.headers());
+        if is_from_own_origin && response.status() == StatusCode::FORBIDDEN {
+            proxy.reaper.note_refused_origin(&route.id);
+        }
+        if let Some(client) =
+            framing.upgrade.filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS)
+        {
+            let app = hyper::upgrade::on(&mut response);
+            proxy.tunnels.spawn(streams::tunnel(client, app, visit, self.peer.seat.clone()));
+            return Ok(response.map(|_| Either::Left(Bytes::new().into())));
+        }
+        *response.version_mut() = Default::default();
         headers::drop_hop_by_hop(response.headers_mut());
-        public.rewrite(response.headers_mut(), target);
-        if asks_for_trailers
-            && !is_http2
+        public.rewrite(response.headers_mut(), &endpoint.target);
+        if framing.asks_for_trailers
+            && !framing.is_from_http2
             && !response.body().is_end_stream()
             && response.headers().contains_key(TRAILER)
         {
             headers::set_chunked(response.headers_mut());
         }
-        response.map(|body| match ReaperBody::new(body, visit) {
-            body if is_http2 && !body.is_end_stream() => {
+        Ok(response.map(|body| match ReaperBody::new(body, visit) {
+            body if framing.is_from_http2 && !body.is_end_stream() => {
                 Either::Right(axum::body::Body::new(streams::watched(body, proxy.stall_timeout)))
             }
             body => Either::Left(body),
-        })
+        }))
+    }
+
+    fn failure_answer(&self, head: &Parts, failure: Failure, visit: &Visit) -> Response<Body> {
+        let (status, json) = match failure {
+            Failure::NoTarget => {
+                (StatusCode::BAD_GATEWAY, r#"{"error":"the route has no target"}"#)
+            }
+            Failure::BadPath => {
+                (StatusCode::BAD_REQUEST, r#"{"error":"the path cannot be forwarded"}"#)
+            }
+            Failure::Send(error) if error.cause.chain().any(|cause| cause.is::<TimeoutError>()) => {
+                (
+                    StatusCode::REQUEST_TIMEOUT,
+                    r#"{"error":"the request's body has stopped arriving"}"#,
+                )
+            }
+            Failure::Send(error) => {
+                visit.saw(StatusCode::BAD_GATEWAY, &HeaderMap::new());
+                tracing::warn!(route = %self.route().id, "cannot forward: {:#}", error.cause);
+                (StatusCode::BAD_GATEWAY, r#"{"error":"the application does not answer"}"#)
+            }
+        };
+        answer(head, status, json)
     }
 }
 
-/// Replaces the headers that concern the client's connection with those for the next one.
-/// Gives the client's side of an upgrade, if it asks for one.
-fn reframe(
-    request: &mut Request<RequestBody>,
-    is_http2: bool,
-    asks_for_trailers: bool,
-) -> Option<OnUpgrade> {
-    let has_body = !request.body().is_end_stream();
-    let upgrade = request.extensions_mut().remove::<OnUpgrade>();
-    let headers = request.headers_mut();
-    // An upgrade to h2c would carry any number of requests past the gate.
-    let protocol = upgrade.as_ref().and_then(|_| headers.get(UPGRADE).cloned());
-    let protocol = protocol
-        .filter(|_| !tokens(headers, &UPGRADE).any(|name| name.eq_ignore_ascii_case("h2c")));
+fn reapers_answer(answer: Response<Bytes>) -> Response<Body> {
+    answer.map(|bytes| Either::Left(bytes.into()))
+}
 
-    headers::drop_hop_by_hop(headers);
-    if is_http2 {
-        headers::join_cookies(headers);
+/// Leaves the path and query as the target takes them. Most are that already.
+fn locate(uri: &mut Uri, target: &Target) -> Result<(), http::Error> {
+    if uri.authority().is_some() || !target.path().is_empty() {
+        *uri = target.locate(uri)?.into_parts().path_and_query.map(Uri::from).unwrap_or_default();
     }
-    if is_http2 || asks_for_trailers {
-        headers.insert(TE, HeaderValue::from_static("trailers"));
-    }
-    if has_body && (headers.contains_key(TRAILER) || !headers.contains_key(CONTENT_LENGTH)) {
-        headers::set_chunked(headers);
-    }
-    headers.insert(UPGRADE, protocol?);
-    headers.insert(CONNECTION, HeaderValue::from_static("upgrade"));
-    upgrade
+    Ok(())
 }

@@ -5,7 +5,7 @@ use std::sync::{
     atomic::{AtomicUsize, Ordering::Relaxed},
 };
 
-use http::HeaderValue;
+use http::{HeaderValue, uri::Scheme};
 use reaper_core::{DomainIndex, LiveRoute, RouteTable, Target};
 
 /// An index of one [`RouteTable`].
@@ -16,29 +16,45 @@ pub struct Hosts {
 
 pub struct Upstream {
     pub route: Arc<LiveRoute>,
-    /// The `Host` header for each target.
-    hosts: Box<[HeaderValue]>,
+    endpoints: Box<[Endpoint]>,
     turn: AtomicUsize,
+}
+
+/// A target, in the forms that each request needs.
+pub struct Endpoint {
+    pub target: Target,
+    /// Its scheme and authority.
+    pub origin: Arc<str>,
+    pub host: HeaderValue,
+}
+
+impl Endpoint {
+    fn new(target: &Target) -> Option<Self> {
+        Some(Self {
+            target: target.clone(),
+            origin: format!("{}://{}", target.scheme(), target.authority()).into(),
+            host: target.authority().as_str().parse().ok()?,
+        })
+    }
+
+    pub fn is_secure(&self) -> bool {
+        *self.target.scheme() == Scheme::HTTPS
+    }
 }
 
 impl Upstream {
     fn new(route: &Arc<LiveRoute>) -> Self {
-        let hosts = route
-            .route()
-            .targets
-            .iter()
-            .filter_map(|target| target.authority().as_str().parse().ok());
-        Self { hosts: hosts.collect(), route: route.clone(), turn: AtomicUsize::new(0) }
+        let endpoints = route.route().targets.iter().filter_map(Endpoint::new).collect();
+        Self { endpoints, route: route.clone(), turn: AtomicUsize::new(0) }
     }
 
     /// The targets take turns.
-    pub fn next_target(&self) -> Option<(&Target, &HeaderValue)> {
-        let index = if self.hosts.len() > 1 {
-            self.turn.fetch_add(1, Relaxed) % self.hosts.len()
-        } else {
-            0
-        };
-        self.route.route().targets.get(index).zip(self.hosts.get(index))
+    pub fn next_endpoint(&self) -> Option<&Endpoint> {
+        match &*self.endpoints {
+            [] => None,
+            [only] => Some(only),
+            several => several.get(self.turn.fetch_add(1, Relaxed) % several.len()),
+        }
     }
 }
 
@@ -56,11 +72,18 @@ impl Hosts {
     }
 }
 
-/// A `Host` without its port and final dot.
-pub fn bare(authority: &str) -> &str {
-    let host = authority
-        .rsplit_once(':')
-        .filter(|(_, port)| !port.ends_with(']'))
-        .map_or(authority, |(host, _)| host);
-    host.strip_suffix('.').unwrap_or(host)
+/// The host in a `Host` header, without its port and final dot; `None` if it is anything else.
+pub fn bare(authority: &str) -> Option<&str> {
+    let (host, port) = match authority.rsplit_once(':') {
+        Some((host, port)) if !port.ends_with(']') => (host, port),
+        _ => (authority, ""),
+    };
+    let is_host_byte =
+        |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'.' | b'-' | b'_');
+    let is_host = match host.strip_prefix('[').and_then(|host| host.strip_suffix(']')) {
+        Some(address) => address.parse::<std::net::Ipv6Addr>().is_ok(),
+        None => !host.is_empty() && host.bytes().all(is_host_byte),
+    };
+    let is_port = port.bytes().all(|byte| byte.is_ascii_digit());
+    (is_host && is_port).then(|| host.strip_suffix('.').unwrap_or(host))
 }

@@ -15,8 +15,15 @@ use hyper_util::rt::TokioIo;
 use reaper_tower::{ReaperBody, Visit};
 use tokio::sync::mpsc;
 
+use crate::seats::Seat;
+
 /// Joins an upgraded connection to the app's.
-pub async fn tunnel(client: OnUpgrade, app: OnUpgrade, visit: Visit) -> io::Result<()> {
+pub async fn tunnel(
+    client: OnUpgrade,
+    app: OnUpgrade,
+    visit: Visit,
+    _seat: Seat,
+) -> io::Result<()> {
     let (client, app) = tokio::try_join!(client, app).map_err(io::Error::other)?;
     reaper_tower::tunnel(TokioIo::new(client), TokioIo::new(app), visit).await
 }

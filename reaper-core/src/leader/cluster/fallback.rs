@@ -94,6 +94,7 @@ impl Fallback {
             overrides: None,
             apps_behind: BTreeMap::new(),
             apps: changed.map(|app| (app.clone(), snapshot.gate_view(app, options))).collect(),
+            is_token_refused: false,
         }
     }
 

@@ -56,7 +56,9 @@ impl Link for Cluster {
         if let Some(error) = self.replica.read_error() {
             return Err(LinkError(error));
         }
-        Ok(self.replica.snapshot().update(since, self.replica.now(), self.replica.options()))
+        let snapshot = self.replica.snapshot();
+        let update = snapshot.update(since, self.replica.now(), self.replica.options());
+        Ok(Update { is_token_refused: self.cloud_health(&snapshot).token_refused, ..update })
     }
 }
 

@@ -143,6 +143,7 @@ impl Snapshot {
             overrides: is_whole.then(|| self.overrides.clone()),
             apps_behind: apps_behind.map(|(route, app)| (route.clone(), app.clone())).collect(),
             apps: apps.into_iter().map(|app| (app.clone(), self.gate_view(app, options))).collect(),
+            is_token_refused: false,
         }
     }
 }

@@ -9,7 +9,7 @@ use super::{
     snapshot::Snapshot,
 };
 use crate::{
-    model::{Action, AppId, Audience, NodeId, Options, Timestamp},
+    model::{Action, AppId, Audience, ExchangedRoute, NodeId, Options, Timestamp},
     ports::store::{Batch, Revision, Shelf, Write},
     rules::Decision,
     savings::Ledger,
@@ -137,7 +137,9 @@ impl<'a> Transaction<'a> {
             .iter()
             .for_each(|(node, routes)| self.put(Key::Declared(node), &routes.value));
         snapshot.overrides.edits.iter().for_each(|(route, edit)| self.put(Key::Edit(route), edit));
-        snapshot.overrides.stored.iter().for_each(|(id, route)| self.put(Key::Stored(id), route));
+        for (id, route) in &snapshot.overrides.stored {
+            self.put(Key::Stored(id), &ExchangedRoute::Readable(route.clone()));
+        }
         self.put(Key::Roster, &());
     }
 

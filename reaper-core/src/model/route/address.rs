@@ -120,6 +120,11 @@ impl Target {
         self.authority.host().trim_end_matches('.')
     }
 
+    /// Whether it is under `cleverapps.io`, and so behind Clever Cloud's balancer.
+    pub fn is_on_platform(&self) -> bool {
+        self.host().ends_with(".cleverapps.io")
+    }
+
     /// The app whose default domain, `app-<uuid>.cleverapps.io`, this is.
     pub fn default_app(&self) -> Option<AppId> {
         app_of_default_domain(self.host())

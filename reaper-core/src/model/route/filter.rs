@@ -1,4 +1,4 @@
-//! Filters that tell monitoring from traffic.
+//! Filters that pick requests out, such as monitors and webhooks.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -27,8 +27,21 @@ use crate::{
 const LONGEST_ADDRESS: usize = 45;
 const MAX_FILTERS: usize = 100;
 const MAX_REGEX_LENGTH: usize = 1000;
-/// Of all the regexes of one route on one source, compiled.
-const MAX_COMPILED_SIZE: usize = 2 << 20;
+/// The regexes on one source are compiled together, and count as the first of these sizes that
+/// they fit in. The regex crate does not tell their exact size.
+const COMPILED_SIZES: [usize; 4] = [32 << 10, 128 << 10, 512 << 10, 2 << 20];
+/// Of a whole list of filters, compiled.
+const MAX_TOTAL_SIZE: usize = 8 << 20;
+
+/// Code hosts name the event in one of these, and do not send a webhook again.
+const CODE_HOST_HEADERS: [&str; 6] = [
+    "X-GitHub-Event",
+    "X-Gitlab-Event",
+    "X-Gitea-Event",
+    "X-Gogs-Event",
+    "X-Forgejo-Event",
+    "X-Event-Key",
+];
 
 /// The part of a request that a filter looks at.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -51,7 +64,7 @@ pub enum Source {
     Address,
 }
 
-/// Marks the requests in whose `source` the `regex` is found as monitoring.
+/// Matches the requests in whose `source` the `regex` is found.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 pub struct Filter {
     /// Where to search.
@@ -73,7 +86,7 @@ impl Filter {
         if let Source::Header(name) = &self.source {
             header_name(name)?;
         }
-        compile([self.regex.as_str()]).map(drop).map_err(|invalid| invalid.within("regex"))
+        compile(&[&self.regex]).map(drop).map_err(|invalid| invalid.within("regex"))
     }
 }
 
@@ -160,12 +173,7 @@ impl Filters {
         if let Some(compiled) = IN_USE.lock().get(&filters).and_then(Weak::upgrade) {
             return Ok(Self(Some(compiled)));
         }
-        let searches = searches(&filters).map_err(|together| {
-            let mut filters = filters.iter().enumerate();
-            let culprit = filters
-                .find_map(|(i, filter)| Some(filter.check().err()?.within(&format!("[{i}]"))));
-            culprit.unwrap_or(together)
-        })?;
+        let searches = searches(&filters)?;
         let compiled =
             Arc::new(Compiled { filters: filters.clone(), searches, clones: PerThread::new() });
         let mut in_use = IN_USE.lock();
@@ -176,13 +184,22 @@ impl Filters {
         Ok(Self(Some(compiled)))
     }
 
+    /// The webhooks of GitHub, GitLab, Gitea, Gogs, Forgejo and Bitbucket.
+    pub(super) fn code_host_webhooks() -> Self {
+        static WEBHOOKS: LazyLock<Filters> = LazyLock::new(|| {
+            let filter =
+                |name: &str| Filter { source: Source::Header(name.into()), regex: ".".into() };
+            Filters::new(CODE_HOST_HEADERS.map(filter).into()).expect("they are valid filters")
+        });
+        WEBHOOKS.clone()
+    }
+
     /// The filters as they were given.
     pub fn as_slice(&self) -> &[Filter] {
         self.0.as_ref().map_or(&[], |compiled| &compiled.filters)
     }
 
-    /// Whether any of them needs a [`CallerAddress`](crate::CallerAddress) on the request.
-    pub fn need_address(&self) -> bool {
+    pub(super) fn need_address(&self) -> bool {
         self.as_slice().iter().any(|filter| filter.source == Source::Address)
     }
 
@@ -223,39 +240,65 @@ fn searches(filters: &[Filter]) -> Result<Vec<(RequestPart, RegexSet)>, Invalid>
     for filter in filters {
         by_source.entry(&filter.source).or_default().push(filter.regex.as_str());
     }
-    let search = |(source, regexes): (&Source, Vec<&str>)| {
-        let part = match source {
-            Source::Path => RequestPart::Path,
-            Source::Uri => RequestPart::Uri,
-            Source::Method => RequestPart::Method,
-            Source::Address => RequestPart::Address,
-            Source::UserAgent => RequestPart::Header(USER_AGENT),
-            Source::Header(name) => RequestPart::Header(header_name(name)?),
-            Source::Query(name) => RequestPart::Query(name.clone()),
+    let mut searches = Vec::new();
+    let mut total_size = 0;
+    for (source, regexes) in by_source {
+        let blame_one = |together| {
+            let mut suspects = filters.iter().enumerate().filter(|(_, f)| f.source == *source);
+            let culprit = suspects
+                .find_map(|(i, filter)| Some(filter.check().err()?.within(&format!("[{i}]"))));
+            culprit.unwrap_or(together)
         };
-        Ok((part, compile(regexes)?))
-    };
-    by_source.into_iter().map(search).collect()
+        let part = RequestPart::of(source).map_err(blame_one)?;
+        let (regexes, size) = compile(&regexes).map_err(blame_one)?;
+        total_size += size;
+        if total_size > MAX_TOTAL_SIZE {
+            return Err(Invalid::new(
+                "together these regexes exceed 8 MiB once compiled; [a-z0-9_] is far smaller than \\w",
+            ));
+        }
+        searches.push((part, regexes));
+    }
+    Ok(searches)
+}
+
+impl RequestPart {
+    fn of(source: &Source) -> Result<Self, Invalid> {
+        Ok(match source {
+            Source::Path => Self::Path,
+            Source::Uri => Self::Uri,
+            Source::Method => Self::Method,
+            Source::Address => Self::Address,
+            Source::UserAgent => Self::Header(USER_AGENT),
+            Source::Header(name) => Self::Header(header_name(name)?),
+            Source::Query(name) => Self::Query(name.clone()),
+        })
+    }
 }
 
 fn header_name(name: &str) -> Result<HeaderName, Invalid> {
     name.parse().map_err(|_| Invalid::expected("a header's name", &name.into()).within("name"))
 }
 
-fn compile<'a>(regexes: impl IntoIterator<Item = &'a str>) -> Result<RegexSet, Invalid> {
-    let regexes: Vec<_> = regexes.into_iter().collect();
+/// Also gives the size that they count as.
+fn compile(regexes: &[&str]) -> Result<(RegexSet, usize), Invalid> {
     // An empty regex would make every request monitoring, and so stop an app that is in use.
     if regexes.iter().any(|regex| regex.is_empty() || regex.len() > MAX_REGEX_LENGTH) {
         return Err(Invalid::new(format!("expected a regex of 1 to {MAX_REGEX_LENGTH} bytes")));
     }
-    RegexSetBuilder::new(regexes).size_limit(MAX_COMPILED_SIZE).build().map_err(|error| {
-        let cause = match &error {
-            // The lines before the last repeat the regex, and point into it.
-            regex::Error::Syntax(message) => message.lines().last().unwrap_or_default(),
-            _ => "it exceeds the size limit once compiled",
-        };
-        Invalid::new(format!("bad regex: {}", cause.trim_start_matches("error: ")))
-    })
+    for size in COMPILED_SIZES {
+        match RegexSetBuilder::new(regexes).size_limit(size).build() {
+            Ok(compiled) => return Ok((compiled, size)),
+            Err(regex::Error::Syntax(message)) => {
+                // The lines before the last repeat the regex, and point into it.
+                let cause = message.lines().last().unwrap_or_default();
+                let cause = cause.trim_start_matches("error: ");
+                return Err(Invalid::new(format!("bad regex: {cause}")));
+            }
+            Err(_) => {}
+        }
+    }
+    Err(Invalid::new("bad regex: it exceeds the size limit once compiled"))
 }
 
 impl Format for Filters {

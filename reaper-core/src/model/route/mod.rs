@@ -63,6 +63,8 @@ table! {
         pub teams: Vec<String> as ListOf<Label>,
         /// Whether the app gets the caller's `Host` rather than the target's.
         pub preserve_host: bool as Flag,
+        /// Whether an `Origin` or `Referer` on the route's own origin is changed to the target's.
+        pub rewrite_origin: bool as Flag,
         /// The reaper's settings. Without them the route is left alone.
         pub reaper: Option<Slot> as SlotOverDefaults,
     }
@@ -81,6 +83,7 @@ impl Route {
             tenant: DEFAULT_GROUP.to_owned(),
             teams: vec![DEFAULT_GROUP.to_owned()],
             preserve_host: false,
+            rewrite_origin: false,
             reaper: None,
         }
     }

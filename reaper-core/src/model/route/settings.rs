@@ -103,6 +103,8 @@ table! {
         pub brief_period: Duration as Period = Duration::from_secs(300),
         /// After how long a browser that only repeats requests, or holds a socket, stops counting.
         pub forget_tabs_after: Option<Duration> as Optional<Period> = None,
+        /// Which held requests are delivered even if their sender has left.
+        pub deliver_late: Filters as Filters = Filters::code_host_webhooks(),
     }
 }
 
@@ -123,6 +125,11 @@ impl Settings {
         let mut settings = defaults.clone();
         settings.read_table(Table::new(value, UnknownKeys::Refuse)?)?;
         Ok(settings)
+    }
+
+    /// Whether a filter needs a [`CallerAddress`](crate::CallerAddress) on each request.
+    pub fn need_address(&self) -> bool {
+        self.monitoring_filters.need_address() || self.deliver_late.need_address()
     }
 
     /// How long an unproven request keeps the app up.

@@ -56,6 +56,7 @@ fn the_otoroshi_plugins_slot_is_taken_as_it_is() {
     config["traffic"] = json!("real");
     config["brief_period"] = json!(300);
     config["forget_tabs_after"] = Value::Null;
+    config["deliver_late"] = json!(Filters::code_host_webhooks());
     assert_eq!(json!(read), config);
 }
 
@@ -227,4 +228,18 @@ proptest! {
             prop_assert_eq!(route.checked(), Ok(route));
         }
     }
+}
+
+#[test]
+fn filters_are_limited_as_a_whole() {
+    let read = |regex: &str| {
+        let filter =
+            |index| json!({ "source": "header", "name": format!("x-{index}"), "regex": regex });
+        let filters: Vec<_> = (0..100).map(filter).collect();
+        Settings::from_json(&json!({ "monitoring_filters": filters }), &Settings::default())
+    };
+    let refused = read(r"\w{40}").unwrap_err();
+    assert_eq!(refused.field, "monitoring_filters");
+    assert!(refused.problem.contains("exceed 8 MiB"), "{refused}");
+    assert_eq!(read("[a-z0-9_]{40}").unwrap().monitoring_filters.as_slice().len(), 100);
 }

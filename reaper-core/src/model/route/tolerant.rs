@@ -38,9 +38,12 @@ impl Serialize for ExchangedRoute {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self {
             Self::Readable(route) => {
-                let mut route = serde_json::json!(route);
-                drop_unused_later_settings(&mut route["reaper"]);
-                route.serialize(serializer)
+                let mut json = serde_json::json!(route);
+                drop_unused_later_settings(&mut json["reaper"]);
+                if let Some(fields) = json.as_object_mut().filter(|_| !route.rewrite_origin) {
+                    fields.remove("rewrite_origin");
+                }
+                json.serialize(serializer)
             }
             Self::Unreadable(value) => value.serialize(serializer),
         }

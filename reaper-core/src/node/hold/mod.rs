@@ -1,20 +1,27 @@
 //! A request in front of a gate that is not open.
 
+mod late;
+
 use std::{
     fmt,
     sync::{Arc, atomic::Ordering::Relaxed},
     time::Duration,
 };
 
+use http::Uri;
 use tokio::sync::oneshot;
 
+pub use self::late::{BodyRoom, DeliveryTurn};
 use super::{
     admission::{Admission, Reply, ReplyKind},
     gate::{AppGate, GatePosition, GateState, WaitOutcome, Waiter},
     visit::Visit,
 };
 use crate::{
-    model::{Route, Settings, Status, Timestamp, TrafficClass, Visitor, WakeSource},
+    model::{
+        RequestHead, Route, Settings, Status, Timestamp, TrafficClass, Visitor, WakeSource,
+        header::ScriptOrigin,
+    },
     ports::link::WakeFailure,
     traffic::{Claim, RequestKind, WhileAsleep},
 };
@@ -34,8 +41,13 @@ pub struct Hold {
     kind: RequestKind,
     visitor: Option<Visitor>,
     ticket: u64,
+    uri: Uri,
+    script_origin: Option<ScriptOrigin>,
+    is_delivered_late: bool,
     arrived_at: Timestamp,
     deadline: Timestamp,
+    /// Later than `deadline` where `max_hold` cuts that short.
+    fails_at: Timestamp,
     ready_delay: Duration,
     /// What it waits for, and until when.
     outcome: Option<(oneshot::Receiver<WaitOutcome>, Timestamp)>,
@@ -53,7 +65,7 @@ impl Hold {
         settings: &Settings,
         gate: &Arc<AppGate>,
         kind: RequestKind,
-        visitor: Option<Visitor>,
+        head: Option<RequestHead<'_>>,
     ) -> Admission {
         let shared = &gate.shared;
         let arrived_at = gate.shared.clock.steady();
@@ -62,10 +74,15 @@ impl Hold {
             route: route.clone(),
             gate: gate.clone(),
             kind,
-            visitor,
+            visitor: head.map(|head| Visitor::new(&route.id, head, kind.class_while_asleep())),
+            uri: head.map(|head| head.uri.clone()).unwrap_or_default(),
+            script_origin: head.and_then(|head| ScriptOrigin::of(head.method, head.headers)),
+            is_delivered_late: matches!(kind, RequestKind::Traffic(_, WhileAsleep::Hold))
+                && head.is_some_and(|head| settings.deliver_late.matches(head)),
             ticket: shared.tickets.fetch_add(1, Relaxed),
             arrived_at,
             deadline: arrived_at + limit,
+            fails_at: arrived_at + settings.fail_timeout,
             ready_delay: settings.ready_delay,
             outcome: None,
             is_held: false,
@@ -80,7 +97,11 @@ impl Hold {
     }
 
     /// Waits until the request may pass, or must be answered.
-    pub async fn wait(mut self: Box<Self>) -> Result<Visit, Box<Reply>> {
+    pub async fn wait(self: Box<Self>) -> Result<Visit, Box<Reply>> {
+        self.wait_for_gate(|| false).await
+    }
+
+    async fn wait_for_gate(mut self: Box<Self>, has_sender_left: impl Fn() -> bool) -> Admitted {
         let clock = self.gate.shared.clock.clone();
         while let Some((outcome, until)) = self.outcome.take() {
             match clock.within(until.since(clock.steady()), outcome).await {
@@ -96,6 +117,10 @@ impl Hold {
                     } else {
                         ReplyKind::Failed
                     });
+                }
+                // `max_hold` is for the sender's sake.
+                None if until == self.deadline && until < self.fails_at && has_sender_left() => {
+                    self.deadline = self.fails_at;
                 }
                 None if until == self.deadline => break,
                 _ => {}
@@ -114,6 +139,8 @@ impl Hold {
             let now = gate.shared.clock.steady();
             let mut state = gate.lock(now);
             let has_failed = state.failure(now).is_some();
+            // One that has waited already has been told when to go.
+            let is_early = gate.is_in_ready_delay(&state, self.ready_delay, now) && !self.is_held;
             let reply = match (state.position, self.kind) {
                 (GatePosition::Undecided { until, at_boot }, kind)
                     if at_boot || kind != RequestKind::Status =>
@@ -121,9 +148,24 @@ impl Hold {
                     return self.enqueue(&mut state, until);
                 }
                 (_, RequestKind::Status) => ReplyKind::Status,
-                (GatePosition::Open, RequestKind::Poll) if has_failed => ReplyKind::NotReady,
+                (GatePosition::Open, RequestKind::Poll | RequestKind::PagePoll) if has_failed => {
+                    ReplyKind::NotReady
+                }
+                (GatePosition::Open, RequestKind::PagePoll) if is_early => ReplyKind::NotReady,
+                (GatePosition::Open, RequestKind::PagePoll) => ReplyKind::Ready,
                 (GatePosition::Open, RequestKind::Poll) => return Some(Ok(Visit::UNCOUNTED)),
                 (GatePosition::Open, RequestKind::PageShown) => ReplyKind::Status,
+                (
+                    GatePosition::Open,
+                    RequestKind::Traffic(_, WhileAsleep::Page | WhileAsleep::PageOnly),
+                ) if is_early => ReplyKind::Page,
+                (GatePosition::Open, RequestKind::Traffic(_, WhileAsleep::Hold))
+                    if is_early && self.take_place(&mut state) =>
+                {
+                    self.enqueue(&mut state, self.deadline);
+                    state.dismiss_waiters(now);
+                    return None;
+                }
                 (GatePosition::Open, RequestKind::Traffic(judgement, answer)) => {
                     drop(state);
                     let Some(visit) = gate.enter(judgement, answer, || self.visitor.clone()) else {
@@ -132,7 +174,7 @@ impl Hold {
                     self.has_passed = true;
                     return Some(Ok(visit));
                 }
-                (_, RequestKind::Poll) => {
+                (_, RequestKind::Poll | RequestKind::PagePoll) => {
                     self.wake(&mut state, WakeSource::Poll, now);
                     ReplyKind::NotReady
                 }
@@ -174,7 +216,7 @@ impl Hold {
     fn take_place(&mut self, state: &mut GateState) -> bool {
         let shared = &self.gate.shared;
         let per_app = shared.tuning.max_held;
-        let per_node = shared.tuning.max_held.saturating_mul(10);
+        let per_node = shared.max_places;
         let take = |places: usize| (places < per_node).then_some(places + 1);
         if !self.has_place
             && state.places < per_app
@@ -214,7 +256,9 @@ impl Hold {
             ReplyKind::Asleep => Some("asleep"),
             ReplyKind::Failed => Some("failed"),
             ReplyKind::TimedOut => Some("timed_out"),
-            ReplyKind::Status | ReplyKind::NotReady | ReplyKind::Monitoring => None,
+            ReplyKind::Status | ReplyKind::NotReady | ReplyKind::Ready | ReplyKind::Monitoring => {
+                None
+            }
         };
         if let Some(answer) = refusal {
             let class = self.kind.class_while_asleep().as_str();
@@ -222,8 +266,14 @@ impl Hold {
             metrics::counter!("reaper_turned_away_total", "class" => class).increment(1);
         }
         let view = &state.view;
+        let is_for_page = kind == ReplyKind::Page
+            || (kind == ReplyKind::NotReady && self.kind == RequestKind::PagePoll);
+        let is_token_refused = self.gate.shared.is_token_refused.load(Relaxed);
         let status = match view.status {
             _ if view.failure.is_some() => Status::Error,
+            _ if is_for_page && view.asleep && is_token_refused => Status::Error,
+            // Its ready delay is not over.
+            Status::Up if is_for_page => Status::WaitingForUp,
             Status::WaitingForInit if view.asleep => Status::Down,
             Status::WaitingForInit => Status::Up,
             status => status,
@@ -241,6 +291,8 @@ impl Hold {
                 Duration::ZERO
             },
             usual_boot: view.usual_boot_ms.map(Duration::from_millis),
+            script_origin: self.script_origin.clone(),
+            uri: self.uri.clone(),
         })
     }
 }
