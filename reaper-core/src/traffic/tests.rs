@@ -71,7 +71,7 @@ fn each_request_has_its_class_and_its_answer_while_asleep() {
         ("GET /api/items", &[CHROME, ("origin", "https://other.example")], 200, Real, HOLD),
         ("GET /live", &[CHROME, ("upgrade", "websocket")], 101, Real, HOLD),
         ("GET /", &[CURL], 200, Unproven, HOLD),
-        ("GET /", &[CURL, HTML], 200, Unproven, Hold),
+        ("GET /", &[CURL, HTML], 200, Unproven, HOLD),
         ("GET /dump.sql", &[], 200, Real, HOLD),
         ("GET /repo.git/info/refs", &[("user-agent", "git/2.45")], 200, Real, HOLD),
         ("GET /status", &[CHAT_BOT], 200, Real, HOLD),

@@ -114,11 +114,9 @@ async fn every_endpoint_answers_each_caller_as_its_rights_say() {
         let call =
             call.replace("{id}", if call.contains("/apps/") { shop.id.as_str() } else { "shop" });
         for (key, expected) in callers.into_iter().zip(expected) {
-            assert_eq!(
-                as_key(&gateway, key, &call, body).send().await.unwrap().status(),
-                expected,
-                "{call} as {key:?}"
-            );
+            let status = as_key(&gateway, key, &call, body).send().await.unwrap().status();
+            let is_past_wrong_tries = expected == 401 && status == 429;
+            assert!(status == expected || is_past_wrong_tries, "{call} as {key:?}: {status}");
         }
     }
     for (path, methods) in gateway.read("/openapi.json").await["paths"].as_object().unwrap() {
