@@ -5,7 +5,7 @@ use reaper_core::{
     AppId, Currency, DeploymentId, Domain, Invalid, OwnerId, Timestamp,
     cloud::{
         Answer, AppRef, Cloud, CloudError, Condition, Deployment, Inspection, Listing,
-        LoggedRequest, Price, Probe, Profile,
+        LoggedRequest, Price, Probe, Profile, Survey,
     },
 };
 use reqwest::{Method, Url, header::HOST};
@@ -186,7 +186,8 @@ impl CleverCloud {
             .and_then(|started: wire::Started| started.deployment_id))
     }
 
-    async fn last_working_commit(&self, app: &AppRef) -> Result<Option<String>, CloudError> {
+    /// The commit of the app's latest deployment that succeeded.
+    pub async fn last_working_commit(&self, app: &AppRef) -> Result<Option<String>, CloudError> {
         let path = format!("{}/deployments", app_path(&self.owner_of(app).await?, &app.id));
         let entries = self
             .api
@@ -211,7 +212,11 @@ pub(crate) fn app_path(owner: &OwnerId, app: &AppId) -> String {
 #[async_trait]
 impl Cloud for CleverCloud {
     async fn survey(&self) -> Result<Vec<Listing>, CloudError> {
-        Ok(self.summary().await?.listings(self.host_app.as_ref()))
+        Ok(self.survey_in_full().await?.apps)
+    }
+
+    async fn survey_in_full(&self) -> Result<Survey, CloudError> {
+        Ok(self.summary().await?.survey(self.host_app.as_ref()))
     }
 
     async fn inspect(&self, app: &AppRef) -> Result<Inspection, CloudError> {

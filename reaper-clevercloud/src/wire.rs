@@ -5,7 +5,7 @@
 
 use reaper_core::{
     AppId, Domain, OwnerId, Timestamp,
-    cloud::{self, Action, Condition, Listing, Price, Profile, Progress, Scale, Size},
+    cloud::{self, Action, Condition, Listing, Price, Profile, Progress, Scale, Size, Survey},
 };
 use serde::Deserialize;
 use serde_json::Value;
@@ -31,8 +31,18 @@ struct Addon {
 }
 
 impl Summary {
-    pub fn listings(&self, host: Option<&AppId>) -> Vec<Listing> {
-        self.applications().filter_map(|(owner, app)| app.listing(&owner, host)).collect()
+    pub fn survey(&self, host: Option<&AppId>) -> Survey {
+        let shown = self.owners().filter(|owner| owner.applications.is_some());
+        let owners = Some(shown.filter_map(|owner| owner.id.parse().ok()).collect());
+        let mut survey = Survey { owners, ..Survey::default() };
+        for (owner, app) in self.applications() {
+            let Some(listing) = app.listing(&owner, host) else { continue };
+            if let Some(tags) = app.customer_tags.as_ref().filter(|tags| !tags.is_empty()) {
+                survey.tags.insert(listing.id.clone(), tags.clone());
+            }
+            survey.apps.push(listing);
+        }
+        survey
     }
 
     pub fn applications(&self) -> impl Iterator<Item = (OwnerId, &Application)> {

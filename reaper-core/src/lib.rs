@@ -72,9 +72,10 @@ pub use self::{
     admin::Events,
     model::{
         AfterFailedDeploy, Alert, ApiBehavior, AppId, BypassTraffic, CallerAddress, Change,
-        Currency, DeploymentId, Domain, Event, Filter, Filters, Invalid, NodeId, Options, OwnerId,
-        Range, RequestHead, Route, RouteId, Settings, Slot, Source, Status, Target, Timestamp,
-        Traffic, TrafficClass, Transition, Tuning, Visitor, header,
+        Currency, DeploymentId, DiscoveryRule, Domain, Event, Filter, Filters, Invalid, NodeId,
+        Options, OwnerId, Range, RequestHead, Route, RouteId, Settings, Slot, Source, Status,
+        Target, Timestamp, Traffic, TrafficClass, Transition, Tuning, Visitor, header,
+        span_in_words,
     },
     node::{
         Admission, BodyRoom, DeliveryTurn, Hold, LiveRoute, Reply, ReplyKind, RouteReader,

@@ -7,8 +7,8 @@ use parking_lot::Mutex;
 
 use crate::{
     admin::{Admin, AdminError, Caller},
-    leader::{Leader, Shutdown},
-    model::{Invalid, NodeId, Options, Route, RouteId, Settings, Tuning},
+    leader::{EngineEvent, Leader, Shutdown},
+    model::{DiscoveryRule, Invalid, NodeId, Options, Route, RouteId, Settings, Tuning},
     node::{Node, RouteReader, RouteTable},
     ports::{Clock, cloud::Cloud, link::Link, store::Store},
     sync::Signal,
@@ -137,12 +137,24 @@ impl Reaper {
         self.node.declare(routes)
     }
 
+    /// Says which apps get a route by themselves, replacing the rules given before. Give every leader
+    /// the same. They apply once each node has called [`declare`](Self::declare), with no routes if
+    /// it has none. Rules are stored, so it takes an empty list to end them.
+    pub fn discover(
+        &self,
+        rules: impl IntoIterator<Item = DiscoveryRule>,
+    ) -> Result<(), AdminError> {
+        let leader = self.leader.as_ref().ok_or(AdminError::NotALeader)?;
+        leader.engine.send(EngineEvent::Discover(rules.into_iter().collect()));
+        Ok(())
+    }
+
     /// Sets what the settings given to the admin API start from, field by field.
     pub fn set_defaults(&self, defaults: Settings) {
         *self.defaults.lock() = defaults;
     }
 
-    /// The routes that this node serves now: declared, edited and stored.
+    /// The routes that this node serves now: declared, stored and discovered, with their edits.
     pub fn routes(&self) -> Arc<RouteTable> {
         self.node.table()
     }

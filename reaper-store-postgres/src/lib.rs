@@ -90,6 +90,13 @@ impl PostgresStore {
         self.migrated.get_or_try_init(|| migrate::run(&self.pool)).await.copied()
     }
 
+    /// The database's schema, or `None` if the reaper has not used it yet. It migrates nothing.
+    pub async fn schema(&self) -> Result<Option<i64>, StoreError> {
+        let mut connection = self.pool.acquire().await.map_err(unavailable)?;
+        let found = migrate::version(&mut connection).await.map_err(unavailable)?;
+        check_schema(found.unwrap_or(0)).map(|()| found)
+    }
+
     async fn next_notification(&self, listener: &mut Option<PgListener>) -> sqlx::Result<()> {
         if let Some(listener) = listener {
             // A lost connection also counts: something may have been missed.
@@ -180,6 +187,14 @@ impl Store for PostgresStore {
         let rows =
             sqlx::query_as(UNDER).bind(prefix).fetch_all(&*self.pool).await.map_err(unavailable)?;
         Ok(rows.into_iter().map(record).collect())
+    }
+
+    async fn forget_deletions(&self, before: Timestamp) -> Result<(), StoreError> {
+        const FORGET: &str = "DELETE FROM reaper_records WHERE value IS NULL AND written_at < $1
+            AND (SELECT schema_version FROM reaper_head) = $2";
+        self.open().await?;
+        let query = sqlx::query(FORGET).bind(before.0).bind(SCHEMA_VERSION);
+        query.execute(&*self.pool).await.map(drop).map_err(unavailable)
     }
 
     async fn changed(&self) {

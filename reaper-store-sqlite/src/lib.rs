@@ -13,7 +13,7 @@ use reaper_core::{
     store::{Batch, Changes, Record, Revision, Shelf, Store, StoreError},
 };
 use sqlx::{
-    ConnectOptions, QueryBuilder, Sqlite, SqlitePool, Transaction,
+    ConnectOptions, Connection, QueryBuilder, Sqlite, SqlitePool, Transaction,
     sqlite::{SqliteConnectOptions, SqlitePoolOptions, SqliteSynchronous},
 };
 use tokio::sync::OnceCell;
@@ -76,6 +76,24 @@ impl SqliteStore {
         self.run(async { Ok(sqlx::query(read_live).execute(self.pool()).await.map(drop)?) }).await
     }
 
+    /// The file's schema, or `None` if the reaper has not used it yet. It creates and migrates nothing.
+    pub async fn schema(&self) -> Result<Option<i64>, StoreError> {
+        if !self.path.exists() {
+            return Ok(None);
+        }
+        // Even a reader would leave a log file behind, unless it is told that there is none to read.
+        let mut log = self.path.clone().into_os_string();
+        log.push("-wal");
+        let has_log = Path::new(&log).exists();
+        let options =
+            SqliteConnectOptions::new().filename(&self.path).read_only(true).immutable(!has_log);
+        let read = async {
+            let mut connection = options.disable_statement_logging().connect().await?;
+            schema(&mut connection.begin().await?).await
+        };
+        read.await.map_err(|failure| self.explain(failure))
+    }
+
     async fn run<T>(
         &self,
         work: impl Future<Output = Result<T, Failure>>,
@@ -101,9 +119,7 @@ impl SqliteStore {
 
     async fn migrate(&self) -> Result<FileId, Failure> {
         let mut tx = self.write().await?;
-        let exists = "SELECT count(*) FROM sqlite_schema WHERE name = 'reaper_head'";
-        let is_new = sqlx::query_scalar::<_, i64>(exists).fetch_one(&mut *tx).await? == 0;
-        let version = if is_new { 0 } else { head(&mut tx).await?.0 };
+        let version = schema(&mut tx).await?.unwrap_or(0);
         for (version, migration) in
             (1_i64..).zip(MIGRATIONS).filter(|&(number, _)| number > version)
         {
@@ -136,6 +152,13 @@ impl SqliteStore {
             _ => StoreError::Unavailable(message),
         }
     }
+}
+
+/// `None` in a file that the reaper has not used yet.
+async fn schema(tx: &mut Transaction<'_, Sqlite>) -> Result<Option<i64>, Failure> {
+    let exists = "SELECT count(*) FROM sqlite_schema WHERE name = 'reaper_head'";
+    let is_new = sqlx::query_scalar::<_, i64>(exists).fetch_one(&mut **tx).await? == 0;
+    Ok(if is_new { None } else { Some(head(tx).await?.0) })
 }
 
 /// The schema's version and the latest revision. A later program may migrate the file at any time.
@@ -222,6 +245,22 @@ impl Store for SqliteStore {
             let records = records(query.fetch_all(&mut *tx).await?);
             tx.commit().await?;
             Ok(Changes { revision, now: SystemClock.now(), records })
+        })
+        .await
+    }
+
+    async fn forget_deletions(&self, before: Timestamp) -> Result<(), StoreError> {
+        const FIND: &str = "SELECT json_group_array(key) FROM reaper_records WHERE value IS NULL AND written_at < ?";
+        const FORGET: &str = "DELETE FROM reaper_records
+            WHERE key IN (SELECT e.value FROM json_each(?) AS e) AND value IS NULL AND written_at < ?";
+        self.run(async {
+            // Finding them reads the whole table, so it is done without the lock that writers need.
+            let keys: String =
+                sqlx::query_scalar(FIND).bind(before.0).fetch_one(self.pool()).await?;
+            let mut tx = self.write().await?;
+            head(&mut tx).await?;
+            sqlx::query(FORGET).bind(keys).bind(before.0).execute(&mut *tx).await?;
+            Ok(tx.commit().await?)
         })
         .await
     }

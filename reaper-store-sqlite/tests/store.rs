@@ -36,6 +36,7 @@ async fn value(store: &SqliteStore) -> String {
 }
 
 reaper_core::store_contract!(fresh());
+reaper_core::store_contract!(fresh(); only_old_deletions_are_forgotten);
 
 #[tokio::test]
 async fn a_locked_file_is_unavailable_until_it_is_unlocked() {

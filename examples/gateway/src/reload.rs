@@ -1,15 +1,11 @@
 //! Taking the file's routes again when it changes.
 
-use std::{
-    os::unix::fs::MetadataExt,
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::{os::unix::fs::MetadataExt, time::Duration};
 
 use reaper_core::Reaper;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use crate::config::{Config, Routes, oddities};
+use crate::config::{Config, Routes, Source, oddities};
 
 /// Polling sees through every way of replacing a file: a rename, a new symlink, a bind mount.
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
@@ -23,13 +19,13 @@ struct Stamp {
 }
 
 pub struct Reloader {
-    path: PathBuf,
+    source: Source,
     loaded: Option<Stamp>,
     hangup: Signal,
 }
 
-fn stamp(path: &Path) -> Option<Stamp> {
-    let metadata = path.metadata().ok()?;
+fn stamp(source: &Source) -> Option<Stamp> {
+    let metadata = source.file.as_ref()?.metadata().ok()?;
     Some(Stamp {
         device_and_inode: (metadata.dev(), metadata.ino()),
         changed_at: (metadata.ctime(), metadata.ctime_nsec()),
@@ -39,10 +35,10 @@ fn stamp(path: &Path) -> Option<Stamp> {
 
 impl Reloader {
     /// Call it before the first load, so that no change is missed.
-    pub fn watch(path: &Path) -> std::io::Result<Self> {
+    pub fn watch(source: &Source) -> std::io::Result<Self> {
         Ok(Self {
-            path: path.to_owned(),
-            loaded: stamp(path),
+            source: source.clone(),
+            loaded: stamp(source),
             hangup: signal(SignalKind::hangup())?,
         })
     }
@@ -50,12 +46,12 @@ impl Reloader {
     pub async fn run(mut self, reaper: &Reaper, running: &Config) {
         loop {
             self.next_change().await;
-            self.loaded = stamp(&self.path);
-            match tokio::task::block_in_place(|| Config::load(&self.path)) {
+            self.loaded = stamp(&self.source);
+            match tokio::task::block_in_place(|| Config::load(&self.source)) {
                 Ok((config, routes)) => {
                     if config != *running {
                         tracing::warn!(
-                            "only routes and defaults are reloaded: the other changes, dry_run included, need a restart"
+                            "only routes, discovery rules and defaults are reloaded: the other changes, dry_run included, need a restart"
                         );
                     }
                     let count = routes.list.len();
@@ -71,7 +67,7 @@ impl Reloader {
     async fn next_change(&mut self) {
         let mut previous = self.loaded;
         while tokio::time::timeout(POLL_INTERVAL, self.hangup.recv()).await.is_err() {
-            let current = stamp(&self.path);
+            let current = stamp(&self.source);
             let is_blank = current.is_none_or(|stamp| stamp.length == 0);
             if std::mem::replace(&mut previous, current) == current
                 && current != self.loaded
@@ -90,6 +86,8 @@ pub fn declare(reaper: &Reaper, routes: Routes) {
         }
     }
     reaper.set_defaults(routes.defaults);
+    // Only a worker refuses, and its file has no rules.
+    _ = reaper.discover(routes.rules);
     for refused in reaper.declare(routes.list) {
         tracing::error!("{refused}");
     }

@@ -21,7 +21,7 @@ use tower::Layer;
 
 use crate::{
     admin,
-    config::{Config, StoreAddress},
+    config::{Config, Source, StoreAddress},
     logs::AccessLog,
     proxy::{Means, Proxy},
     reload::{self, Reloader},
@@ -37,11 +37,11 @@ const WEBHOOK_TIME: Duration = Duration::from_secs(10);
 /// How long the start waits for a store.
 const SHORT_WAIT: Duration = Duration::from_secs(2);
 
-pub async fn run(path: &Path) -> anyhow::Result<()> {
+pub async fn run(source: &Source) -> anyhow::Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
-    let reloader = Reloader::watch(path)?;
-    let (config, routes) = Config::load(path)?;
+    let reloader = Reloader::watch(source)?;
+    let (config, routes) = Config::load(source)?;
     // Each held request is an open socket.
     let max_open_files =
         rlimit::increase_nofile_limit(1 << 20).context("cannot raise the limit on open files")?;
@@ -111,13 +111,7 @@ async fn open(address: &StoreAddress) -> anyhow::Result<Arc<dyn Store>> {
     Ok(match address {
         StoreAddress::Memory => Arc::new(MemoryStore::default()),
         StoreAddress::Sqlite(path) => {
-            let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
-            anyhow::ensure!(
-                folder.is_none_or(Path::is_dir),
-                "store: the folder of {} does not exist",
-                path.display()
-            );
-            let store = SqliteStore::new(path);
+            let store = sqlite(path)?;
             refuse_if_hopeless(store.open()).await?;
             Arc::new(store)
         }
@@ -127,6 +121,16 @@ async fn open(address: &StoreAddress) -> anyhow::Result<Arc<dyn Store>> {
             Arc::new(store)
         }
     })
+}
+
+pub fn sqlite(path: &Path) -> anyhow::Result<SqliteStore> {
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
+    anyhow::ensure!(
+        folder.is_none_or(Path::is_dir),
+        "store: the folder of {} does not exist",
+        path.display()
+    );
+    Ok(SqliteStore::new(path))
 }
 
 /// A store that is only out of reach must not keep awake apps from being served.

@@ -1,7 +1,10 @@
 //! Choosing among the apps that the token can see.
 
+use std::{ops::Range, time::Duration};
+
 use anyhow::{Context, ensure};
 use reaper_clevercloud::{CleverCloud, InventoryEntry};
+use reaper_core::{Clock, SystemClock, Timestamp};
 use wildmatch::WildMatch;
 
 /// What the engine allows itself by default.
@@ -20,6 +23,12 @@ pub struct Selection {
 /// The client for a command that runs without the engine, which would pace its calls.
 pub fn paced_cloud() -> anyhow::Result<CleverCloud> {
     Ok(CleverCloud::from_env()?.paced(CALLS_PER_SECOND))
+}
+
+/// As far back as the platform keeps logs.
+pub fn last_week() -> Range<Timestamp> {
+    let now = SystemClock.now();
+    now - Duration::from_hours(7 * 24)..now
 }
 
 impl Selection {

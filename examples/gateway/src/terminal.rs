@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use comfy_table::{CellAlignment, Table, presets};
+pub use reaper_core::span_in_words as span;
 
 /// Writes a command's result. A reader that leaves early, as `head` does, is no error.
 pub fn print(text: impl std::fmt::Display) -> anyhow::Result<()> {

@@ -5,14 +5,14 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use reaper_core::{
-    AppId, Invalid, Transition,
+    Invalid, Transition,
     admin::{App, AppAdvice, AppSavings, Readiness},
     read,
 };
 use serde::{Deserialize, Serialize};
 use utoipa::IntoParams;
 
-use super::{Answer, Id};
+use super::{Answer, NamedApp};
 use crate::{auth::Person, error::ApiError};
 
 const MAX_PAGE_SIZE: u32 = 500;
@@ -25,7 +25,7 @@ pub async fn list(Person(admin): Person) -> Answer<Vec<App>> {
 
 /// One app
 #[utoipa::path(get, path = "/apps/{id}", operation_id = "get_app", responses((status = OK, body = App)))]
-pub async fn one(Person(admin): Person, Id(id): Id<AppId>) -> Answer<App> {
+pub async fn one(Person(admin): Person, NamedApp(id): NamedApp) -> Answer<App> {
     Ok(Json(admin.app(&id)?))
 }
 
@@ -42,7 +42,7 @@ pub struct Paging {
 #[utoipa::path(get, path = "/apps/{id}/history", params(Paging), responses((status = OK, body = Vec<Transition>)))]
 pub async fn history(
     Person(admin): Person,
-    Id(id): Id<AppId>,
+    NamedApp(id): NamedApp,
     Query(paging): Query<Paging>,
 ) -> Answer<Vec<Transition>> {
     let history = admin.history(&id).await?;
@@ -61,13 +61,13 @@ pub async fn history(
 
 /// An app's cost and savings
 #[utoipa::path(get, path = "/apps/{id}/savings", operation_id = "app_savings", responses((status = OK, body = AppSavings)))]
-pub async fn savings(Person(admin): Person, Id(id): Id<AppId>) -> Answer<AppSavings> {
+pub async fn savings(Person(admin): Person, NamedApp(id): NamedApp) -> Answer<AppSavings> {
     Ok(Json(admin.app_savings(&id)?))
 }
 
 /// An app's settings beside a few others, replayed on its own traffic
 #[utoipa::path(get, path = "/apps/{id}/advice", responses((status = OK, body = AppAdvice)))]
-pub async fn advice(Person(admin): Person, Id(id): Id<AppId>) -> Answer<AppAdvice> {
+pub async fn advice(Person(admin): Person, NamedApp(id): NamedApp) -> Answer<AppAdvice> {
     Ok(Json(admin.advice(&id).await?))
 }
 
@@ -92,11 +92,11 @@ struct NotUp {
 /// Wake an app, and those that it needs
 #[utoipa::path(post, path = "/apps/{id}/_wake", params(Waking), responses(
     (status = OK, body = App),
-    (status = GATEWAY_TIMEOUT, body = ApiError, description = "With `wait`: the fail timeout has passed"),
+    (status = GATEWAY_TIMEOUT, body = ApiError, description = "With `wait`: the fail timeout or `max_hold` has passed"),
 ))]
 pub async fn wake(
     Person(admin): Person,
-    Id(id): Id<AppId>,
+    NamedApp(id): NamedApp,
     Query(waking): Query<Waking>,
 ) -> Result<Response, ApiError> {
     let app = match waking.keep_up {
@@ -122,13 +122,13 @@ pub async fn wake(
 
 /// Stop an app now, whatever its traffic
 #[utoipa::path(post, path = "/apps/{id}/_reap", responses((status = OK, body = App)))]
-pub async fn reap(Person(admin): Person, Id(id): Id<AppId>) -> Answer<App> {
+pub async fn reap(Person(admin): Person, NamedApp(id): NamedApp) -> Answer<App> {
     Ok(Json(admin.reap(&id).await?))
 }
 
 /// Read an app's state from the cloud again
 #[utoipa::path(post, path = "/apps/{id}/_reset", responses((status = OK, body = App)))]
-pub async fn reset(Person(admin): Person, Id(id): Id<AppId>) -> Answer<App> {
+pub async fn reset(Person(admin): Person, NamedApp(id): NamedApp) -> Answer<App> {
     Ok(Json(admin.reset(&id).await?))
 }
 

@@ -15,11 +15,11 @@ use axum::{
     http::{StatusCode, request::Parts},
     routing::{get, post},
 };
-use reaper_core::Invalid;
+use reaper_core::{AppId, Invalid};
 use serde::de::DeserializeOwned;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
-use crate::{AdminRouter, error::ApiError};
+use crate::{AdminRouter, auth::Person, error::ApiError};
 
 /// A worker's report carries all its routes.
 const MAX_REPORT_SIZE: usize = 256 << 20;
@@ -68,13 +68,30 @@ impl<T: FromStr<Err = Invalid>, S: Send + Sync> FromRequestParts<S> for Id<T> {
     type Rejection = ApiError;
 
     async fn from_request_parts(head: &mut Parts, state: &S) -> Result<Self, ApiError> {
-        // The last one: the host's prefix may have parameters of its own.
-        let parameters = Path::<Vec<(String, String)>>::from_request_parts(head, state).await;
-        let (_, id) = parameters.ok().and_then(|Path(mut all)| all.pop()).unwrap_or_default();
+        let id = last_parameter(head, state).await;
         id.parse()
             .map(Self)
             .map_err(|invalid: Invalid| ApiError::new(StatusCode::NOT_FOUND, invalid.to_string()))
     }
+}
+
+/// The app that the path names: by its id, its name or a route's id.
+struct NamedApp(AppId);
+
+impl FromRequestParts<AdminRouter> for NamedApp {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(head: &mut Parts, site: &AdminRouter) -> Result<Self, ApiError> {
+        let Person(admin) = Person::from_request_parts(head, site).await?;
+        Ok(Self(admin.find_app(&last_parameter(head, site).await)?))
+    }
+}
+
+/// The host's prefix may have parameters of its own.
+async fn last_parameter(head: &mut Parts, state: &(impl Send + Sync)) -> String {
+    let parameters = Path::<Vec<(String, String)>>::from_request_parts(head, state).await;
+    let (_, value) = parameters.ok().and_then(|Path(mut all)| all.pop()).unwrap_or_default();
+    value
 }
 
 /// Reads a JSON body whatever its `Content-Type`, since `curl -d` sets the wrong one.

@@ -141,6 +141,7 @@ impl View<'_> {
                 dt { "Teams" } dd { (route.teams.join(", ")) span.soft { " in tenant " (route.tenant) } }
                 @match (self.detail.origin, &self.detail.edit) {
                     (Origin::Stored, None) => { dt { "Settings" } dd { "Stored through the API" } }
+                    (Origin::Discovered, None) => { dt { "Settings" } dd { "From a discovery rule" } }
                     (_, Some(edit)) => {
                         dt { "Settings" }
                         dd {

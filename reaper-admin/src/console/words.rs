@@ -1,17 +1,7 @@
 //! Values as people say them.
 
-use std::time::Duration;
-
+pub use reaper_core::span_in_words as span;
 use reaper_core::{Currency, Timestamp};
-
-pub fn span(span: Duration) -> String {
-    match (span.as_millis() + 500) / 1000 {
-        seconds @ ..90 => format!("{seconds} s"),
-        seconds @ 90..5400 => format!("{} min", (seconds + 30) / 60),
-        seconds @ 5400..172_800 => format!("{} h", (seconds + 1800) / 3600),
-        seconds => format!("{} days", (seconds + 43_200) / 86_400),
-    }
-}
 
 pub fn relative(at: Timestamp, now: Timestamp) -> String {
     match at.0 - now.0 {

@@ -123,8 +123,9 @@ async fn front_door(State(platform): State<Shared>, request: Request, next: Next
     }
 }
 
-fn check_owner(owner: &str) -> Result<(), (StatusCode, Json<Value>)> {
-    let is_member = [ORGANISATION, USER].contains(&owner);
+fn check_owner(platform: &Shared, owner: &str) -> Result<(), (StatusCode, Json<Value>)> {
+    let has_left = platform.lock().fault == Some(Fault::OrganisationLeft);
+    let is_member = owner == USER || (owner == ORGANISATION && !has_left);
     is_member.then_some(()).ok_or_else(|| {
         error(StatusCode::FORBIDDEN, 6201, "You are not a member of this organisation")
     })
@@ -135,7 +136,7 @@ fn with_app<T>(
     Path((owner, id)): AppPath,
     act: impl FnOnce(&str, &mut Hosted, &Quirks) -> Result<T, Refusal>,
 ) -> Result<T, Refusal> {
-    check_owner(&owner)?;
+    check_owner(platform, &owner)?;
     let platform = &mut *platform.lock();
     let hosted = platform
         .apps
@@ -149,7 +150,7 @@ fn with_app<T>(
 }
 
 async fn applications(State(platform): State<Shared>, Path(owner): Path<String>) -> Reply {
-    check_owner(&owner)?;
+    check_owner(&platform, &owner)?;
     let platform = platform.lock();
     Ok(Json(
         json::owned_by(&platform, &owner)

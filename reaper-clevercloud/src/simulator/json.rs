@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{
-    APP_SECRET, ORGANISATION, Platform, Quirks, USER,
+    APP_SECRET, Fault, ORGANISATION, Platform, Quirks, USER,
     app::{Entry, Hosted},
 };
 
@@ -28,7 +28,10 @@ pub fn owned_by<'a>(
     platform: &'a Platform,
     owner: &'a str,
 ) -> impl Iterator<Item = (&'a String, &'a Hosted)> {
-    platform.apps.iter().filter(move |(_, hosted)| owner_of(hosted) == owner && !hosted.app.deleted)
+    platform
+        .apps
+        .iter()
+        .filter(move |(_, hosted)| owner_of(hosted) == owner && platform.shows(hosted))
 }
 
 pub fn summary(platform: &Platform) -> Value {
@@ -42,12 +45,13 @@ pub fn summary(platform: &Platform) -> Value {
         };
         owned_by(platform, owner).filter_map(entry).collect()
     };
+    let mut organisations = vec![json!({ "id": USER, "name": "Personal space", "role": "ADMIN" })];
+    if platform.fault != Some(Fault::OrganisationLeft) {
+        organisations.push(json!({ "id": ORGANISATION, "name": "Simulated", "role": "DEVELOPER", "applications": apps(ORGANISATION), "addons": addons(ORGANISATION) }));
+    }
     json!({
         "user": { "id": USER, "applications": apps(USER), "addons": addons(USER) },
-        "organisations": [
-            { "id": USER, "name": "Personal space", "role": "ADMIN" },
-            { "id": ORGANISATION, "name": "Simulated", "role": "DEVELOPER", "applications": apps(ORGANISATION), "addons": addons(ORGANISATION) },
-        ],
+        "organisations": organisations,
     })
 }
 

@@ -142,6 +142,8 @@ pub enum Fault {
     LogsDown,
     /// Each stream of an access log breaks off after so many entries.
     LogsBreakAfter(usize),
+    /// The token's user is no longer a member of the organisation.
+    OrganisationLeft,
 }
 
 /// What the API has been asked to do for one app.
@@ -163,6 +165,12 @@ struct Platform {
     apps: BTreeMap<String, Hosted>,
     fault: Option<Fault>,
     calls: usize,
+}
+
+impl Platform {
+    fn shows(&self, hosted: &Hosted) -> bool {
+        !hosted.app.deleted && (hosted.app.personal || self.fault != Some(Fault::OrganisationLeft))
+    }
 }
 
 type Shared = Arc<Mutex<Platform>>;

@@ -75,7 +75,7 @@ fn the_personal_space_counts_once_and_odd_entries_spoil_nothing() {
         "organisations": [{ "id": "user_1" }, { "id": "orga_1", "applications": [{ "id": "app_2" }] }],
     }));
     let found: Vec<_> =
-        summary.listings(None).iter().map(|app| format!("{} {}", app.owner, app.id)).collect();
+        summary.survey(None).apps.iter().map(|app| format!("{} {}", app.owner, app.id)).collect();
     assert_eq!(found, ["orga_1 app_2", "user_1 app_1"]);
     assert!(serde_json::from_str::<Summary>(r#"{"message":"maintenance"}"#).is_err());
 }

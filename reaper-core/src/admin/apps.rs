@@ -1,5 +1,7 @@
 //! Reading apps and their history.
 
+use std::collections::BTreeSet;
+
 use super::{Admin, AdminError, rights::Access};
 use crate::{
     leader::Snapshot,
@@ -20,6 +22,39 @@ impl Admin {
         let snapshot = self.snapshot()?;
         self.caller.require_app(Access::Read, &snapshot, id)?;
         Ok(self.describe(&snapshot, id, snapshot.record(id)))
+    }
+
+    /// The app that has this id or name, or that the route with this id leads to. It looks only at
+    /// what the caller can read, so nothing else can make a name ambiguous.
+    pub fn find_app(&self, name: &str) -> Result<AppId, AdminError> {
+        let snapshot = self.snapshot()?;
+        let is_readable = |app: &AppId| self.caller.require_past(&snapshot, app).is_ok();
+        if let Some(id) = name.parse().ok().filter(is_readable) {
+            return Ok(id);
+        }
+        let route = snapshot.catalogue.routes.get(name).map(|route| &route.newest);
+        let behind_route =
+            route.filter(|route| self.caller.may(Access::Read, route)).and_then(|route| {
+                snapshot.catalogue.apps_behind.get(&route.id).cloned().or_else(|| route.app())
+            });
+        let named = snapshot
+            .apps
+            .iter()
+            .filter(|(_, record)| record.value.cloud.name.as_deref() == Some(name));
+        let mut found: BTreeSet<_> =
+            named.map(|(app, _)| app.clone()).chain(behind_route).filter(is_readable).collect();
+        // A review app that is made again has the name of one that was deleted.
+        if found.iter().any(|app| snapshot.knows(app)) {
+            found.retain(|app| snapshot.knows(app));
+        }
+        if found.len() > 1 {
+            let ids: Vec<_> = found.iter().map(AppId::as_str).collect();
+            return Err(AdminError::Conflict(format!(
+                "several apps go by this name: use one of their ids, {}",
+                ids.join(", ")
+            )));
+        }
+        found.pop_first().ok_or(super::NO_SUCH_APP)
     }
 
     /// An app's transitions, latest first, also after its release.

@@ -83,6 +83,8 @@ pub enum WarningKind {
     EditEnded,
     /// An app refuses requests from its own origin, which `rewrite_origin` may mend.
     OriginRefused,
+    /// A discovery rule has chosen an app, but cannot give it a route.
+    Discovery,
 }
 
 impl Admin {
@@ -97,6 +99,10 @@ impl Admin {
                 kind: WarningKind::UnreadableRecord,
                 message: flaw.value.describe(key),
             });
+        }
+        let of_discovery = snapshot.overrides.discovered.findings.warnings.iter();
+        for message in of_discovery.filter(|_| self.caller.reads_everything()) {
+            warnings.push(Warning { kind: WarningKind::Discovery, message: message.clone() });
         }
         for app in
             snapshot.known_apps().into_iter().filter(|app| self.caller.reads_app(&snapshot, app))

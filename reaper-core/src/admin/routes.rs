@@ -105,6 +105,7 @@ impl Admin {
                 .catalogue
                 .routes
                 .values()
+                .filter(|other| other.source != Origin::Discovered)
                 .flat_map(Versions::all)
                 .filter(|other| other.id != route.id);
             for other in others {
@@ -142,9 +143,13 @@ impl Admin {
             let blank = is_unreadable.then(|| Arc::new(Route::new(id.clone())));
             let stored = tx.snapshot.overrides.stored.get(id).or(blank.as_ref());
             let Some(route) = stored.filter(|route| self.caller.may(Access::Read, route)) else {
-                self.require_route(Access::Read, tx.snapshot, id)?;
+                let source = self.require_route(Access::Read, tx.snapshot, id)?.source;
                 self.may_store_routes()?;
-                return Err(declared(id));
+                return Err(if source == Origin::Discovered {
+                    discovered(id)
+                } else {
+                    declared(id)
+                });
             };
             self.may_store_routes()?;
             let detail = RouteDetail {
@@ -195,4 +200,10 @@ impl Admin {
 
 fn declared(id: &RouteId) -> AdminError {
     AdminError::Conflict(format!("route `{id}` is declared by the host program"))
+}
+
+fn discovered(id: &RouteId) -> AdminError {
+    AdminError::Conflict(format!(
+        "route `{id}` was discovered, and goes with its app: disable it instead"
+    ))
 }

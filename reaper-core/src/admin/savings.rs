@@ -144,7 +144,7 @@ pub struct MonthSaved {
 pub struct MonthlySaving {
     /// `2026-09`.
     pub month: String,
-    /// The app.
+    /// The app; or `app_deleted_<n>`, for a team's apps that were deleted over 90 days ago.
     pub app_id: AppId,
     /// Its name in the cloud.
     pub name: Option<String>,
@@ -190,10 +190,8 @@ impl Admin {
         let mut per_hour = 0.0;
         let mut apps_with_cost = 0;
         let mut would_have_saved = 0.0;
-        for (app, stored) in
-            snapshot.apps.iter().filter(|(app, _)| self.caller.reads_app(&snapshot, app))
-        {
-            let record = &stored.value;
+        for app in snapshot.savers().filter(|app| self.caller.reads_app(&snapshot, app)) {
+            let record = snapshot.record(app);
             figures.add(snapshot.ledgers.get(app), record.sleep.as_ref(), &options.currency);
             would_have_saved += snapshot.would_have_saved(app, now, &options.currency);
             asleep += u64::from(record.sleep.is_some());
@@ -294,6 +292,11 @@ impl Admin {
             snapshot.ledgers.iter().filter(|(app, _)| self.caller.reads_app(&snapshot, app))
         {
             let record = snapshot.record(app);
+            let name = if app.stands_for_deleted_apps() {
+                Some("deleted apps".to_owned())
+            } else {
+                record.cloud.name.clone()
+            };
             let mut ledger = ledger.clone();
             if let Some(sleep) = record.sleep.clone() {
                 ledger.add_time_asleep(&sleep.end(now), self.options().timezone);
@@ -317,7 +320,7 @@ impl Admin {
                 rows.push(MonthlySaving {
                     month: month_name(month),
                     app_id: app.clone(),
-                    name: record.cloud.name.clone(),
+                    name: name.clone(),
                     tenants: tenants.clone(),
                     teams: teams.clone(),
                     currency: currency.clone(),

@@ -82,12 +82,11 @@ impl Announcer {
     pub fn set_gauges(&self, snapshot: &Snapshot, now: Timestamp) {
         let currency = &self.options.currency;
         let mut counts = BTreeMap::from(Status::ALL.map(|status| (status, 0_u32)));
-        let mut saved = 0.0;
-        for (app, stored) in &snapshot.apps {
+        for stored in snapshot.apps.values() {
             *counts.entry(stored.value.status()).or_default() +=
                 u32::from(stored.value.is_managed());
-            saved += snapshot.saved(app, now, currency);
         }
+        let saved: f64 = snapshot.savers().map(|app| snapshot.saved(app, now, currency)).sum();
         for (status, count) in counts {
             metrics::gauge!("reaper_apps", "status" => status.as_str()).set(count);
         }

@@ -6,7 +6,7 @@ use serde::{Serialize, Serializer};
 
 use super::{
     app::App,
-    id::{AppId, RouteId},
+    id::{AppId, OwnerId, RouteId},
     sleep::EndedSleep,
     status::Transition,
 };
@@ -69,6 +69,8 @@ pub enum Alert {
     },
     /// The cloud refuses the token.
     TokenRefused,
+    /// The token no longer sees this organisation. Its apps keep their routes.
+    OwnerOutOfSight(OwnerId),
     /// The cloud has failed for five minutes, most recently like this.
     CloudUnreachable(String),
     /// The store has failed for five minutes, most recently like this.
@@ -78,13 +80,14 @@ pub enum Alert {
 }
 
 impl Alert {
-    /// A word for programs: `app_error`, `bypass_traffic`, `token_refused`, `cloud_unreachable`,
-    /// `store_unreachable` or `recovered`.
+    /// A word for programs: `app_error`, `bypass_traffic`, `token_refused`, `owner_out_of_sight`,
+    /// `cloud_unreachable`, `store_unreachable` or `recovered`.
     pub fn kind(&self) -> &'static str {
         match self {
             Self::App { .. } => "app_error",
             Self::BypassTraffic { .. } => "bypass_traffic",
             Self::TokenRefused => "token_refused",
+            Self::OwnerOutOfSight(_) => "owner_out_of_sight",
             Self::CloudUnreachable(_) => "cloud_unreachable",
             Self::StoreUnreachable(_) => "store_unreachable",
             Self::Recovered(_) => "recovered",
@@ -111,8 +114,12 @@ impl Alert {
             | Self::CloudUnreachable(cause)
             | Self::StoreUnreachable(cause) => cause,
             Self::TokenRefused => "the cloud refuses the token",
+            Self::OwnerOutOfSight(_) => "the token no longer sees an organisation",
             Self::Recovered(ended) => match **ended {
                 Self::TokenRefused => "the cloud takes the token again",
+                Self::OwnerOutOfSight(_) => {
+                    "the token sees the organisation again, or none of its apps has a route"
+                }
                 Self::CloudUnreachable(_) => "the cloud is in reach again",
                 Self::StoreUnreachable(_) => "the store is in reach again",
                 _ => ended.cause(),
@@ -153,6 +160,9 @@ impl fmt::Display for Alert {
             Self::TokenRefused => f.write_str(
                 "The cloud refuses the token, which may have expired: no app can be woken",
             ),
+            Self::OwnerOutOfSight(owner) => {
+                write!(f, "The token no longer sees {owner}: its apps cannot be woken")
+            }
             Self::CloudUnreachable(_) => {
                 write!(f, "The cloud has been out of reach for five minutes ({cause})")
             }

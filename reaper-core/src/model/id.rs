@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::invalid::Invalid;
 
 const MAX_LENGTH: usize = 200;
+const MAX_LABEL_LENGTH: usize = 63;
+const DELETED_APPS: &str = "app_deleted_";
 
 fn is_plain(text: &str) -> bool {
     text.len() <= MAX_LENGTH
@@ -86,6 +88,33 @@ id!(
     /// A start or a stop, as the cloud names it.
     DeploymentId, [""], "a deployment id"
 );
+
+impl AppId {
+    /// `app-<uuid>.cleverapps.io`, which Clever Cloud gives each app.
+    pub fn default_domain(&self) -> String {
+        format!("{}.cleverapps.io", self.0.replacen('_', "-", 1))
+    }
+
+    /// Names one team's sum of the savings of apps that were deleted long ago.
+    pub(crate) fn of_deleted_apps(number: usize) -> Self {
+        Self(format!("{DELETED_APPS}{number}").into())
+    }
+
+    pub(crate) fn stands_for_deleted_apps(&self) -> bool {
+        self.0.starts_with(DELETED_APPS)
+    }
+}
+
+impl RouteId {
+    /// An app's name as a DNS label: `Shop PR #12` gives `shop-pr-12`. `None` if nothing is left of it.
+    pub fn from_name(name: &str) -> Option<Self> {
+        let words =
+            name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+        let mut label = words.collect::<Vec<_>>().join("-").to_ascii_lowercase();
+        label.truncate(MAX_LABEL_LENGTH);
+        label.trim_end_matches('-').parse().ok()
+    }
+}
 
 impl NodeId {
     pub(crate) fn random() -> Self {

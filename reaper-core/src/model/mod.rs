@@ -37,12 +37,12 @@ pub use self::{
     options::{Options, Tuning},
     overrides::Origin,
     route::{
-        AfterFailedDeploy, ApiBehavior, BypassTraffic, Domain, Filter, Filters, Range, Route,
-        Settings, Slot, Source, Target, Traffic,
+        AfterFailedDeploy, ApiBehavior, BypassTraffic, DiscoveryRule, Domain, Filter, Filters,
+        Range, Route, Settings, Slot, Source, Target, Traffic,
     },
     sleep::{Currency, EndedSleep},
     status::{Status, StaysUp, Transition, Visitor},
-    time::Timestamp,
+    time::{Timestamp, span_in_words},
 };
 pub(crate) use self::{
     cause::{Awaited, Cause},
@@ -52,7 +52,9 @@ pub(crate) use self::{
         Credit, Failure, HistoryEntry, LastStart, LastUse, Management, PendingCommand, Phase,
         Running, StartStep, Startup, Trouble, WakeRequest, WakeSource,
     },
-    route::{Audience, Declaration, ExchangedRoute, Schedule, Tolerant},
+    route::{
+        Audience, Declaration, Discovered, ExchangedRoute, Findings, FoundApp, Schedule, Tolerant,
+    },
     sleep::{AppCost, FinishedSleep, Rate, Sleep, amount, rounded},
     status::MAX_VISITOR_TEXT,
     time::{backoff, hours, millis},

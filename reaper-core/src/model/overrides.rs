@@ -1,4 +1,4 @@
-//! What admins have changed on top of the routes that hosts declare.
+//! What admins and discovery have added on top of the routes that hosts declare.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{
     id::RouteId,
-    route::{Audience, ExchangedRoute, Route, Slot, Tolerant},
+    route::{Audience, Discovered, ExchangedRoute, Route, Slot, Tolerant},
     time::Timestamp,
 };
 
@@ -16,6 +16,7 @@ use super::{
 pub(crate) struct Overrides {
     pub stored: BTreeMap<RouteId, Arc<Route>>,
     pub edits: BTreeMap<RouteId, Edit>,
+    pub discovered: Arc<Discovered>,
 }
 
 /// A worker leaves out what only a newer node can read, and serves the rest.
@@ -23,6 +24,8 @@ pub(crate) struct Overrides {
 struct ExchangedOverrides {
     stored: BTreeMap<RouteId, ExchangedRoute>,
     edits: BTreeMap<RouteId, Value>,
+    #[serde(default)]
+    discovered: Value,
 }
 
 impl From<ExchangedOverrides> for Overrides {
@@ -33,7 +36,8 @@ impl From<ExchangedOverrides> for Overrides {
         });
         let edits = received.edits.into_iter();
         let edits = edits.filter_map(|(id, edit)| Some((id, Edit::deserialize(edit).ok()?)));
-        Self { stored: stored.collect(), edits: edits.collect() }
+        let discovered = Arc::new(Discovered::deserialize(received.discovered).unwrap_or_default());
+        Self { stored: stored.collect(), edits: edits.collect(), discovered }
     }
 }
 
@@ -42,7 +46,8 @@ impl From<Overrides> for ExchangedOverrides {
         let stored =
             overrides.stored.into_iter().map(|(id, route)| (id, ExchangedRoute::Readable(route)));
         let edits = overrides.edits.into_iter().map(|(id, edit)| (id, json!(edit)));
-        Self { stored: stored.collect(), edits: edits.collect() }
+        let discovered = json!(overrides.discovered.findings);
+        Self { stored: stored.collect(), edits: edits.collect(), discovered }
     }
 }
 
@@ -122,4 +127,6 @@ pub enum Origin {
     Edited,
     /// The route was created through the admin API, and may have been edited since.
     Stored,
+    /// A discovery rule gave the route, which may have been edited since.
+    Discovered,
 }

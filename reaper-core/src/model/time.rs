@@ -62,6 +62,16 @@ pub(crate) fn backoff(failures: u32) -> Duration {
     Duration::from_secs((1 << failures.saturating_sub(1).min(5)).min(30))
 }
 
+/// A length of time as people say it, rounded: `45 s`, `12 min`, `2 h` or `3 days`.
+pub fn span_in_words(span: Duration) -> String {
+    match (span.as_millis() + 500) / 1000 {
+        seconds @ ..90 => format!("{seconds} s"),
+        seconds @ 90..5400 => format!("{} min", (seconds + 30) / 60),
+        seconds @ 5400..172_800 => format!("{} h", (seconds + 1800) / 3600),
+        seconds => format!("{} days", (seconds + 43_200) / 86_400),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

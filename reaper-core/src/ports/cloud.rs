@@ -1,6 +1,9 @@
 //! The port to the provider that runs the apps, in the reaper's own words.
 
-use std::net::IpAddr;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::IpAddr,
+};
 
 use async_trait::async_trait;
 use http::Method;
@@ -17,6 +20,12 @@ pub use crate::model::{Action, Progress};
 pub trait Cloud: Send + Sync + 'static {
     /// Every app in reach, in one call. It may lag: a disagreement only prompts an `inspect`.
     async fn survey(&self) -> Result<Vec<Listing>, CloudError>;
+
+    /// The same, with the apps' tags and the owners in reach. Discovery needs those to choose apps by
+    /// tag, and to tell a deleted app from one whose owner has gone out of reach.
+    async fn survey_in_full(&self) -> Result<Survey, CloudError> {
+        Ok(Survey { apps: self.survey().await?, ..Survey::default() })
+    }
 
     /// A close look at one app.
     async fn inspect(&self, app: &AppRef) -> Result<Inspection, CloudError>;
@@ -114,6 +123,17 @@ pub struct Listing {
     pub condition: Condition,
     /// The state in the provider's words. It is only shown.
     pub raw_state: String,
+}
+
+/// All that is in reach.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Survey {
+    /// The apps.
+    pub apps: Vec<Listing>,
+    /// The tags of those that have any.
+    pub tags: BTreeMap<AppId, Vec<String>>,
+    /// The owners whose apps are listed, also those that have none. `None` if the provider does not say.
+    pub owners: Option<BTreeSet<OwnerId>>,
 }
 
 /// The result of a close look.
@@ -276,4 +296,11 @@ pub enum CloudError {
     /// A time-out, a 5xx or a reply that cannot be read.
     #[error("no clear answer from the cloud: {0}")]
     Unknown(String),
+}
+
+impl CloudError {
+    /// Whether a command that ended in this may have been carried out all the same.
+    pub fn may_have_taken_effect(&self) -> bool {
+        matches!(self, Self::Unknown(_) | Self::Shed)
+    }
 }

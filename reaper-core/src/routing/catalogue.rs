@@ -15,8 +15,8 @@ use crate::model::{AppId, EditScope, Origin, Route, RouteId, Schedule, Target};
 pub(crate) struct Versions {
     pub newest: Arc<Route>,
     pub others: Vec<Arc<Route>>,
-    /// The newest version is a stored route.
-    pub is_stored: bool,
+    /// Of the newest version. Never `Edited`.
+    pub source: Origin,
     /// How much of the route's edit applies to the newest version.
     pub edited: EditScope,
     /// The most that applies to any version.
@@ -25,10 +25,9 @@ pub(crate) struct Versions {
 
 impl Versions {
     pub fn origin(&self) -> Origin {
-        match self.edited {
-            _ if self.is_stored => Origin::Stored,
-            EditScope::Nothing => Origin::Declared,
-            EditScope::Switch | EditScope::Everything => Origin::Edited,
+        match self.source {
+            Origin::Declared if self.edited != EditScope::Nothing => Origin::Edited,
+            source => source,
         }
     }
 
@@ -58,13 +57,20 @@ impl Catalogue {
             this.add_version(served);
         }
         let mut not_managing = Vec::new();
-        for route in this.routes.values().flat_map(Versions::all) {
+        let with_source = this
+            .routes
+            .values()
+            .flat_map(|versions| versions.all().map(|route| (route, versions.source)));
+        for (route, source) in with_source {
             let Some((app, settings)) = route.managed_app() else {
                 this.switched_off.extend(route.reaper.as_ref().and_then(|_| route.app()));
                 not_managing.push(route.clone());
                 continue;
             };
             let policy = this.policies.entry(app).or_default();
+            policy.has_declared_route |= source == Origin::Declared;
+            policy.is_discovered =
+                source == Origin::Discovered && (policy.is_discovered || policy.routes.is_empty());
             policy.routes.reserve_exact(1);
             policy.routes.push(route.clone());
             policy.schedule.absorb(&Schedule::of(settings, default_zone));
@@ -75,11 +81,11 @@ impl Catalogue {
         this
     }
 
-    fn add_version(&mut self, ServedRoute { route, is_stored, edited }: ServedRoute) {
+    fn add_version(&mut self, ServedRoute { route, source, edited }: ServedRoute) {
         let versions = self.routes.entry(route.id.clone()).or_insert_with(|| Versions {
             newest: route.clone(),
             others: Vec::new(),
-            is_stored,
+            source,
             edited,
             most_edited: edited,
         });

@@ -16,6 +16,9 @@ pub(crate) struct Policy {
     pub routes: Vec<Arc<Route>>,
     /// The routes that lead to it without managing it. They give no settings and no rights.
     pub other_routes: Vec<Arc<Route>>,
+    pub has_declared_route: bool,
+    /// Only discovered routes manage it.
+    pub is_discovered: bool,
     pub is_dry_run: bool,
     pub ignores_bypass: bool,
     pub sleeps_after_failed_deploy: bool,
@@ -43,6 +46,11 @@ impl Policy {
 
     pub fn all_routes(&self) -> impl Iterator<Item = &Arc<Route>> {
         self.routes.iter().chain(&self.other_routes)
+    }
+
+    /// Apps with stored or discovered routes come and go. The loss of another is worth an alert.
+    pub fn is_meant_to_last(&self) -> bool {
+        self.has_declared_route || !self.dependents.is_empty()
     }
 
     pub fn owner_hint(&self) -> Option<OwnerId> {

@@ -32,6 +32,7 @@ pub(crate) struct BypassScan<'a> {
     other_domains: Vec<Domain>,
     now: Timestamp,
     check: BypassCheck,
+    look_back: Duration,
     found_since: Timestamp,
     /// The time of the last entry, as long as they have come in order.
     reached: Option<Timestamp>,
@@ -67,8 +68,11 @@ impl<'a> BypassScan<'a> {
         } else {
             BypassCheck { made_for, ..BypassCheck::default() }
         };
+        // A review app gets a few visits on its own domain, from the link in its pull request.
+        let look_back =
+            if policy.is_discovered { policy.grace_period.min(LOOK_BACK) } else { LOOK_BACK };
         check.finding.take_if(|finding| {
-            !matches!(finding.evidence, BypassEvidence::Request { at } if now < at + LOOK_BACK)
+            !matches!(finding.evidence, BypassEvidence::Request { at } if now < at + look_back)
         });
         let found_since = last.finding.as_ref().map_or(now, |finding| finding.since);
         Self {
@@ -77,6 +81,7 @@ impl<'a> BypassScan<'a> {
             other_domains: domains,
             now,
             check,
+            look_back,
             found_since,
             reached: Some(Timestamp(0)),
         }
@@ -84,7 +89,7 @@ impl<'a> BypassScan<'a> {
 
     /// The stretch to read. `None` if there is no other domain, or what is known keeps the app up.
     pub fn unread_span(&self) -> Option<std::ops::Range<Timestamp>> {
-        let from = (self.check.read_until - LATE_ENTRIES).max(self.now - LOOK_BACK);
+        let from = (self.check.read_until - LATE_ENTRIES).max(self.now - self.look_back);
         (!self.other_domains.is_empty() && self.check.finding.is_none()).then_some(from..self.now)
     }
 
@@ -102,7 +107,7 @@ impl<'a> BypassScan<'a> {
         let covers = |domain: &Domain| domain.covers_host(&request.host);
         let path = request.path.split('?').next().unwrap_or_default();
         matches!(request.status, 200..=299 | 304)
-            && self.now < request.at + LOOK_BACK
+            && self.now < request.at + self.look_back
             && self.other_domains.iter().any(covers)
             && !self.sent_hosts.iter().any(covers)
             && !is_front_door(path)

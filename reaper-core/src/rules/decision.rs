@@ -142,7 +142,7 @@ impl Decision {
         let trouble = self.record.trouble;
         self.set_trouble(match phase {
             Phase::Failed(failure) => Some(failure.trouble()),
-            Phase::Missing if self.record.stopped_by_reaper => Some(Trouble::Missing),
+
             Phase::Up(_) => trouble.filter(|&trouble| trouble == Trouble::CannotStop),
             Phase::Down => trouble.filter(|&trouble| trouble == Trouble::CannotStart),
             _ => trouble,

@@ -8,7 +8,7 @@ use super::{
     inputs::{CloudReading, Situation, Swept},
 };
 use crate::{
-    model::{Action, Cause, Failure, LastStart, Phase, Progress, Rate, Timestamp},
+    model::{Action, Cause, Failure, LastStart, Phase, Progress, Rate, Timestamp, Trouble},
     ports::cloud::{Condition, Deployment, Listing},
 };
 
@@ -125,9 +125,10 @@ impl<'a> Evaluation<'a> {
         let cloud = &mut self.decision.record.cloud;
         let since = *cloud.missing_since.get_or_insert(now);
         if cloud.name.is_none() || since + options.tuning.resend_after <= now {
-            cloud.missing_since = None;
-            self.decision.end_sleep(since);
-            self.decision.start_over(Phase::Missing, Cause::NotShown);
+            self.decision.note_gone(since);
+            if self.record().stopped_by_reaper && self.situation.policy.is_meant_to_last() {
+                self.decision.set_trouble(Some(Trouble::Missing));
+            }
         }
     }
 

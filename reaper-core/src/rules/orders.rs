@@ -32,6 +32,15 @@ impl Decision {
         }
     }
 
+    /// Notes that the cloud has not shown the app since then.
+    pub fn note_gone(&mut self, since: Timestamp) {
+        if !self.record.is_missing() {
+            self.record.cloud.missing_since = None;
+            self.end_sleep(since);
+            self.start_over(Phase::Missing, Cause::NotShown);
+        }
+    }
+
     /// Notes that someone waits for the app, and begins to wake it if that is allowed now.
     pub fn wake(&mut self, wake: &WakeRequest, is_dry_run: bool) {
         self.end_withheld_sleep_by_request(self.now);

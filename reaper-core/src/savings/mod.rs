@@ -85,6 +85,26 @@ impl Ledger {
         }
     }
 
+    /// Adds all of `other` but its days, which are too long ago to be shown.
+    pub fn absorb(&mut self, other: &Self) {
+        self.sleeps += other.sleeps;
+        self.slept_ms += other.slept_ms;
+        for (currency, book) in &other.books {
+            let months = &mut self.books.entry(currency.clone()).or_default().months;
+            for (month, saved) in &book.months {
+                *months.entry(*month).or_default() += saved;
+            }
+        }
+        for (month, slept) in &other.months {
+            let sum = self.months.entry(*month).or_default();
+            sum.slept_ms += slept.slept_ms;
+            sum.wakes += slept.wakes;
+        }
+        for (currency, amount) in &other.withheld {
+            *self.withheld.entry(currency.clone()).or_default() += amount;
+        }
+    }
+
     pub fn add_withheld(&mut self, sleep: &FinishedSleep) {
         if let Some(rate) = &sleep.rate {
             *self.withheld.entry(rate.currency.clone()).or_default() +=

@@ -37,9 +37,15 @@ pub async fn engine() {
         "visitor to start ms",
         "reload ms",
     ]);
-    for (count, on_postgres) in
-        [(100, false), (10_000, false), (10_000, true), (100_000, false), (100_000, true)]
-    {
+    for (count, on_postgres, is_discovered) in [
+        (100, false, false),
+        (10_000, false, false),
+        (10_000, false, true),
+        (10_000, true, false),
+        (10_000, true, true),
+        (100_000, false, false),
+        (100_000, true, false),
+    ] {
         let platform = Platform::new().await;
         let postgres = on_postgres.then(Postgres::start);
         let sites = fleet(
@@ -48,12 +54,14 @@ pub async fn engine() {
             &App { boot_time: secs(900), ..App::named("").stopped() },
             NOWHERE,
         );
-        let setup = setup(
-            &platform,
-            &sites,
-            json!({}),
-            json!({ "store": postgres.as_ref().map(Postgres::url) }),
-        );
+        let store = json!({ "store": postgres.as_ref().map(Postgres::url) });
+        let mut setup = setup(&platform, &sites, json!({}), store);
+        if is_discovered {
+            let mut settings = setup.config["routes"].take()[0]["reaper"].take();
+            settings["app_id"].take();
+            setup.config["discover"] = json!([{ "match": "app*", "domain": "{name}.test", "target": NOWHERE, "reaper": settings }]);
+            setup.write();
+        }
         let began = Instant::now();
         let mut gateway = setup.start().await;
         knows_every_app(&gateway).await;
@@ -82,17 +90,22 @@ pub async fn engine() {
             spin(async || platform.counts(site).0 == 1).await;
             wakes.push(ms(asked));
         }
-        gateway.setup.config["routes"][0]["domains"] = json!(["moved.test"]);
+        if is_discovered {
+            gateway.setup.config["discover"][0]["domain"] = json!("{name}.moved.test");
+        } else {
+            gateway.setup.config["routes"][0]["domains"] = json!(["app0.moved.test"]);
+        }
         gateway.setup.write();
         let began = Instant::now();
-        let moved = Site { name: "moved".to_owned(), ..sites[0].clone() };
+        let moved = Site { name: "app0.moved".to_owned(), ..sites[0].clone() };
         gateway.process.signal("HUP");
         spin(async || !gateway.status(&moved).await.is_empty()).await;
         let store = if on_postgres { "PostgreSQL" } else { "SQLite" };
+        let origin = if is_discovered { ", discovered" } else { "" };
         let wake = median(wakes);
         let reload = ms(began);
         println!(
-            "| {count}, {store} | {first:.0} | {restart:.0} | {resident:.0} | {peak:.0} | {idle:.2} | {calls} | {wake:.0} | {reload:.0} |"
+            "| {count}, {store}{origin} | {first:.0} | {restart:.0} | {resident:.0} | {peak:.0} | {idle:.2} | {calls} | {wake:.0} | {reload:.0} |"
         );
     }
 }

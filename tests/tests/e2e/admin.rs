@@ -1,15 +1,12 @@
 //! The admin API, webhooks and metrics.
 
-use std::{process::Command, sync::Arc};
+use std::sync::Arc;
 
 use axum::{Json, Router, http::StatusCode, routing::post};
 use futures_util::StreamExt;
 use parking_lot::Mutex;
 use reaper_clevercloud::simulator::ORGANISATION;
-use reaper_tests::{
-    gateway::{ADMIN, command},
-    process::binary,
-};
+use reaper_tests::gateway::ADMIN;
 
 use crate::prelude::*;
 
@@ -440,23 +437,4 @@ async fn the_admin_can_live_on_a_domain_of_the_main_port() {
     ] {
         assert_eq!(request.send().await.unwrap().status(), status);
     }
-}
-
-#[tokio::test]
-async fn init_prints_a_file_that_check_accepts() {
-    let platform = Platform::new().await;
-    for name in ["Shop \"é\"\n[admin]", "shop", "shop", "…"] {
-        platform.add(App { domains: vec!["shop.example.com".into()], ..App::named(name) });
-    }
-    platform.add(App { task: true, ..App::named("job") });
-    let gateway = || command(binary("reaper-gateway"), platform.url());
-    let printed =
-        tokio::process::Command::from(gateway()).arg("init").output().await.unwrap().stdout;
-    let file = tempfile::Builder::new().suffix(".toml").tempfile().unwrap();
-    std::fs::write(&file, printed).unwrap();
-    let checked = Command::output(gateway().args(["check", "--config"]).arg(file.path())).unwrap();
-    assert!(
-        String::from_utf8_lossy(&checked.stdout).ends_with("ok: 4 routes, in dry-run\n"),
-        "{checked:?}"
-    );
 }

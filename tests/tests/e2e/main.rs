@@ -10,6 +10,8 @@ mod client;
 mod clock;
 mod cluster;
 mod console;
+mod discovery;
+mod doctor;
 mod durability;
 mod edits;
 mod estimate;
@@ -24,9 +26,11 @@ mod ownership;
 mod postgres;
 mod proxying;
 mod replay;
+mod retention;
 mod rights;
 mod stored_data;
 mod surroundings;
+mod terminal;
 mod waiting_page;
 
 mod prelude {

@@ -13,6 +13,7 @@ fn fresh() -> (PostgresStore, Postgres) {
 }
 
 reaper_core::store_contract!(fresh());
+reaper_core::store_contract!(fresh(); only_old_deletions_are_forgotten);
 
 #[tokio::test]
 async fn nodes_migrate_at_once_beside_the_hosts_own_tables() {

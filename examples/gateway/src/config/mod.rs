@@ -2,6 +2,7 @@
 
 mod access;
 mod routes;
+mod source;
 mod text;
 mod values;
 
@@ -20,12 +21,14 @@ use serde_json::{Map, Value};
 
 use self::{
     access::{Admin, Worker},
-    values::{Hidden, Listen, Network, variable, webhook},
+    values::{Hidden, Listen, Network, alert_webhook, webhook},
 };
 pub use self::{
     routes::{Routes, oddities},
-    values::StoreAddress,
+    source::Source,
+    values::{StoreAddress, variable, web_url},
 };
+use crate::webhooks::AlertWebhook;
 
 /// Under the 180 s after which Clever Cloud's balancer gives up on the gateway.
 const HOSTED_MAX_HOLD: Duration = Duration::from_secs(170);
@@ -43,13 +46,14 @@ struct File {
     currency: Option<Currency>,
     dry_run: Option<bool>,
     trusted_proxies: Option<Vec<Network>>,
-    alert_webhook: Option<Hidden>,
+    alert_webhook: Option<Value>,
     event_webhook: Option<Hidden>,
     tuning: Option<Map<String, Value>>,
     admin: Option<Admin>,
     worker: Option<Worker>,
     defaults: Option<Value>,
     routes: Option<Value>,
+    discover: Option<Value>,
 }
 
 /// What takes a restart to change.
@@ -65,7 +69,7 @@ pub struct Config {
     /// How long a client may refuse to read, or pause in sending a body.
     pub stall_timeout: Duration,
     pub trusted_proxies: Vec<IpNet>,
-    pub alert_webhook: Option<Url>,
+    pub alert_webhook: Option<AlertWebhook>,
     pub event_webhook: Option<Url>,
     pub admin: Option<Admin>,
     pub admin_listen: Option<SocketAddr>,
@@ -74,16 +78,20 @@ pub struct Config {
 }
 
 impl Config {
-    pub fn load(path: &Path) -> anyhow::Result<(Self, Routes)> {
-        Self::read(path).with_context(|| path.display().to_string())
+    pub fn load(source: &Source) -> anyhow::Result<(Self, Routes)> {
+        Self::read(source).with_context(|| source.to_string())
     }
 
-    fn read(path: &Path) -> anyhow::Result<(Self, Routes)> {
-        let tree = text::read(path)?;
+    fn read(source: &Source) -> anyhow::Result<(Self, Routes)> {
+        let tree = source.read()?;
         ensure!(tree.is_object(), "expected a table of settings");
         let mut file: File = serde_path_to_error::deserialize(tree)?;
-        let routes = Routes::read(file.defaults.take(), file.routes.take())?;
-        let config = Self::resolve(file, path.parent().unwrap_or(Path::new(".")))?;
+        let routes = Routes::read(file.defaults.take(), file.routes.take(), file.discover.take())?;
+        let config = Self::resolve(file, source.folder())?;
+        ensure!(
+            config.worker.is_none() || routes.rules.is_empty(),
+            "discover: a worker gets its discovered routes from the leaders"
+        );
         if let Some(domain) = &config.admin_domain
             && let Some(route) = routes
                 .list
@@ -164,8 +172,7 @@ impl Config {
                 .iter()
                 .map(|net| net.0)
                 .collect(),
-            alert_webhook: webhook(file.alert_webhook, "REAPER_ALERT_WEBHOOK")
-                .context("alert_webhook")?,
+            alert_webhook: alert_webhook(file.alert_webhook).context("alert_webhook")?,
             event_webhook: webhook(file.event_webhook, "REAPER_EVENT_WEBHOOK")
                 .context("event_webhook")?,
             admin_listen: admin_listen.map(|listen| listen.or_on(Ipv4Addr::LOCALHOST)),

@@ -1,20 +1,25 @@
-//! The file's `[defaults]` and `[[routes]]`.
+//! The file's `[defaults]`, `[[routes]]` and `[[discover]]`.
 
 use std::collections::{HashMap, HashSet};
 
 use anyhow::{bail, ensure};
 use http::uri::Scheme;
-use reaper_core::{Invalid, Route, Settings, Target};
+use reaper_core::{DiscoveryRule, Invalid, Route, Settings, Target};
 use serde_json::Value;
 
 /// What a reload changes.
 pub struct Routes {
     pub defaults: Settings,
     pub list: Vec<Route>,
+    pub rules: Vec<DiscoveryRule>,
 }
 
 impl Routes {
-    pub(super) fn read(defaults: Option<Value>, routes: Option<Value>) -> anyhow::Result<Self> {
+    pub(super) fn read(
+        defaults: Option<Value>,
+        routes: Option<Value>,
+        rules: Option<Value>,
+    ) -> anyhow::Result<Self> {
         let defaults = defaults.map_or(Ok(Settings::default()), |given| {
             Settings::from_json(&given, &Settings::default())
         });
@@ -23,25 +28,30 @@ impl Routes {
             defaults.app_id.is_none(),
             "defaults.app_id: belongs in a route, or every route would manage this one app"
         );
-        let entries = match routes {
-            None | Some(Value::Null) => Vec::new(),
-            Some(Value::Array(entries)) => entries,
-            Some(_) => bail!("routes: expected a list; in TOML, each route begins with [[routes]]"),
-        };
-        let read = |(index, entry): (usize, Value)| {
-            let place = |invalid: Invalid| {
-                if invalid.route.is_some() {
-                    invalid
-                } else {
-                    invalid.within(&format!("routes[{index}]"))
-                }
-            };
-            Route::from_json(&entry, &defaults).map_err(place)
-        };
-        let list = entries.into_iter().enumerate().map(read).collect::<Result<Vec<_>, _>>()?;
+        let list = read_each("routes", routes, |route| Route::from_json(route, &defaults))?;
         check_together(&list)?;
-        Ok(Self { defaults, list })
+        let rules = read_each("discover", rules, |rule| DiscoveryRule::from_json(rule, &defaults))?;
+        Ok(Self { defaults, list, rules })
     }
+}
+
+fn read_each<T>(
+    key: &str,
+    list: Option<Value>,
+    read: impl Fn(&Value) -> Result<T, Invalid>,
+) -> anyhow::Result<Vec<T>> {
+    let entries = match list {
+        None | Some(Value::Null) => Vec::new(),
+        Some(Value::Array(entries)) => entries,
+        Some(_) => bail!("{key}: expected a list; in TOML, each entry begins with [[{key}]]"),
+    };
+    let read = |(index, entry): (usize, Value)| {
+        read(&entry).map_err(|invalid| match invalid.route {
+            Some(_) => invalid,
+            None => invalid.within(&format!("{key}[{index}]")),
+        })
+    };
+    Ok(entries.into_iter().enumerate().map(read).collect::<Result<_, _>>()?)
 }
 
 fn check_together(routes: &[Route]) -> anyhow::Result<()> {

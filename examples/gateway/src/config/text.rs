@@ -10,34 +10,31 @@ pub fn read(path: &Path) -> anyhow::Result<Value> {
     let bytes = std::fs::read(path).context("cannot be read")?;
     let (text, _, garbled) = encoding_rs::UTF_8.decode(&bytes);
     ensure!(!garbled, "is not UTF-8 text: save it as UTF-8");
-    let text = text.replace("\r\n", "\n");
-    match path
-        .extension()
-        .and_then(|extension| extension.to_str())
-        .map(str::to_ascii_lowercase)
-        .as_deref()
-    {
-        Some("json") => serde_json::from_str(&text)
-            .and_then(|UniqueKeys| serde_json::from_str(&text))
-            .context("is not valid JSON"),
-        Some("toml") => {
-            text.parse().map(toml::Value::Table).map(from_toml).map_err(|error: toml::de::Error| {
-                // Its own display quotes the line, which may hold a secret.
-                let before =
-                    error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
-                let line = before.matches('\n').count() + 1;
-                let column = before.chars().rev().take_while(|&c| c != '\n').count() + 1;
-                anyhow!(
-                    "is not valid TOML: {} at line {line} column {column}",
-                    error.message().trim()
-                )
-            })
-        }
+    let extension = path.extension().and_then(|extension| extension.to_str());
+    match extension.map(str::to_ascii_lowercase).as_deref() {
+        Some("json") => from_json(&text),
+        Some("toml") => from_toml(&text),
         _ => bail!("must end in .toml or .json"),
     }
 }
 
-fn from_toml(value: toml::Value) -> Value {
+pub fn from_json(text: &str) -> anyhow::Result<Value> {
+    let tree = serde_json::from_str(text).and_then(|UniqueKeys| serde_json::from_str(text));
+    tree.context("is not valid JSON")
+}
+
+pub fn from_toml(text: &str) -> anyhow::Result<Value> {
+    let text = text.replace("\r\n", "\n");
+    text.parse().map(toml::Value::Table).map(to_json).map_err(|error: toml::de::Error| {
+        // Its own display quotes the line, which may hold a secret.
+        let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+        let line = before.matches('\n').count() + 1;
+        let column = before.chars().rev().take_while(|&c| c != '\n').count() + 1;
+        anyhow!("is not valid TOML: {} at line {line} column {column}", error.message().trim())
+    })
+}
+
+fn to_json(value: toml::Value) -> Value {
     match value {
         toml::Value::String(text) => text.into(),
         toml::Value::Integer(number) => number.into(),
@@ -46,9 +43,9 @@ fn from_toml(value: toml::Value) -> Value {
         toml::Value::Float(number) => number.to_string().into(),
         // As in `start = 08:30:00`.
         toml::Value::Datetime(time) => time.to_string().into(),
-        toml::Value::Array(items) => items.into_iter().map(from_toml).collect(),
+        toml::Value::Array(items) => items.into_iter().map(to_json).collect(),
         toml::Value::Table(table) => {
-            table.into_iter().map(|(key, value)| (key, from_toml(value))).collect()
+            table.into_iter().map(|(key, value)| (key, to_json(value))).collect()
         }
     }
 }

@@ -5,11 +5,14 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, anyhow, bail, ensure};
 use ipnet::IpNet;
+use reqwest::Url;
 use secrecy::SecretString;
 use serde::Deserialize;
 use serde_json::Value;
+
+use crate::webhooks::{AlertFormat, AlertWebhook};
 
 /// A variable of the environment, unless it is blank.
 pub fn variable(name: &str) -> Option<String> {
@@ -133,11 +136,33 @@ impl StoreAddress {
     }
 }
 
-pub fn webhook(given: Option<Hidden>, variable_name: &str) -> anyhow::Result<Option<reqwest::Url>> {
-    let Some(text) = given.map(|Hidden(text)| text).or_else(|| variable(variable_name)) else {
-        return Ok(None);
+pub fn webhook(given: Option<Hidden>, variable_name: &str) -> anyhow::Result<Option<Url>> {
+    let text = given.map(|Hidden(text)| text).or_else(|| variable(variable_name));
+    text.as_deref().map(web_url).transpose()
+}
+
+pub fn web_url(text: &str) -> anyhow::Result<Url> {
+    let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    url.context("expected an http or https URL")
+}
+
+/// An address, or `{ url, format }`.
+pub fn alert_webhook(given: Option<Value>) -> anyhow::Result<Option<AlertWebhook>> {
+    #[derive(Default, Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Table {
+        url: Option<Hidden>,
+        format: Option<AlertFormat>,
+    }
+    let Table { url, format } = match given {
+        Some(table @ Value::Object(_)) => serde_path_to_error::deserialize(table)?,
+        Some(url) => Table { url: Some(url.try_into().map_err(anyhow::Error::msg)?), format: None },
+        None => Table::default(),
     };
-    let url =
-        reqwest::Url::parse(&text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    url.map(Some).context("expected an http or https URL")
+    let url = webhook(url, "REAPER_ALERT_WEBHOOK")?;
+    ensure!(
+        url.is_some() || format.is_none(),
+        "needs a `url`, or the variable REAPER_ALERT_WEBHOOK"
+    );
+    Ok(url.map(|url| AlertWebhook { format: format.unwrap_or_else(|| AlertFormat::of(&url)), url }))
 }

@@ -3,23 +3,23 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     ops::Range,
-    time::Duration,
 };
 
 use futures_util::{StreamExt, stream};
 use http::{Request, StatusCode};
 use reaper_clevercloud::{CleverCloud, InventoryEntry};
 use reaper_core::{
-    CallerAddress, Clock, SystemClock, Timestamp,
+    CallerAddress, Timestamp,
     cloud::{AppRef, Cloud, CloudError, Condition, Listing, LoggedRequest, Price},
     replay::{Classifier, PastRequest, Replay},
 };
 
 use super::{Arguments, log::read_target, pollers::Senders, report::Estimate};
-use crate::{selection::paced_cloud, terminal};
+use crate::{
+    selection::{last_week, paced_cloud},
+    terminal,
+};
 
-/// As far back as the platform keeps logs.
-const WEEK: Duration = Duration::from_hours(7 * 24);
 const APPS_AT_ONCE: usize = 4;
 /// The platform sends about this many entries in five seconds.
 const PROGRESS_STEP: usize = 100_000;
@@ -45,8 +45,8 @@ pub async fn estimate(arguments: &Arguments) -> anyhow::Result<Vec<Estimate>> {
         let prices = cloud.prices(zone, &arguments.currency).await;
         prices_by_zone.insert(zone.clone(), prices.unwrap_or_default());
     }
-    let now = SystemClock.now();
-    let reader = Reader { cloud, arguments, week: now - WEEK..now, prices_by_zone };
+
+    let reader = Reader { cloud, arguments, week: last_week(), prices_by_zone };
 
     let mut estimates = Vec::new();
     let mut readings =

@@ -4,8 +4,8 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use super::{CALL_TIMEOUT, CloudCaller};
 use crate::{
-    model::{OwnerId, Timestamp},
-    ports::cloud::{CloudError, Listing, Price, Profile},
+    model::{Alert, OwnerId, Timestamp},
+    ports::cloud::{CloudError, Price, Profile, Survey},
 };
 
 /// Admins' readings of the directory take at most one part in so many of the budget.
@@ -20,20 +20,32 @@ pub(super) struct Directory {
 }
 
 impl CloudCaller {
-    async fn survey(&self) -> Result<Vec<Listing>, CloudError> {
+    async fn survey(&self) -> Result<Survey, CloudError> {
         self.wait_for_shared_turn().await?;
-        self.call("survey", self.cloud.survey()).await
+        self.call("survey", self.cloud.survey_in_full()).await
     }
 
     /// The state of every app. How it went is shown to admins.
-    pub async fn sweep(&self) -> Result<Vec<Listing>, CloudError> {
-        let listings = self.survey().await;
+    pub async fn sweep(&self) -> Result<Survey, CloudError> {
+        let survey = self.survey().await;
         let mut health = self.health.lock();
-        health.sweep_error = listings.as_ref().err().map(ToString::to_string);
-        if listings.is_ok() {
+        health.sweep_error = survey.as_ref().err().map(ToString::to_string);
+        if survey.is_ok() {
             health.swept_at = Some(self.replica.now());
         }
-        listings
+        survey
+    }
+
+    /// Alerts once for each owner whose apps are wanted, but whom the token does not see.
+    pub fn note_owners_out_of_sight(&self, owners: BTreeSet<OwnerId>) {
+        let mut known = self.owners_out_of_sight.lock();
+        for owner in owners.difference(&known) {
+            self.announcer.alert(Alert::OwnerOutOfSight(owner.clone()));
+        }
+        for owner in known.difference(&owners) {
+            self.announcer.alert(Alert::Recovered(Box::new(Alert::OwnerOutOfSight(owner.clone()))));
+        }
+        *known = owners;
     }
 
     pub async fn profiles(&self, owner: &OwnerId) -> Result<Vec<Profile>, CloudError> {
@@ -79,7 +91,7 @@ impl CloudCaller {
         let owners = self
             .survey()
             .await
-            .map(|apps| apps.into_iter().map(|app| app.owner).collect::<BTreeSet<_>>());
+            .map(|survey| survey.apps.into_iter().map(|app| app.owner).collect::<BTreeSet<_>>());
         let calls = 1 + owners.as_ref().map_or(0, BTreeSet::len);
         let apps = async {
             let mut profiles = Vec::new();

@@ -4,7 +4,7 @@ mod budget;
 mod directory;
 mod starts;
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 
@@ -16,7 +16,7 @@ use super::{
     replica::{CloudHealth, Replica},
 };
 use crate::{
-    model::{Alert, BypassCheck, DeploymentId},
+    model::{Alert, BypassCheck, DeploymentId, OwnerId},
     ports::{
         Clock,
         cloud::{Answer, AppRef, Cloud, CloudError, Probe},
@@ -40,6 +40,7 @@ pub(crate) struct CloudCaller {
     budget: Mutex<Budget>,
     outage: Mutex<Outage>,
     health: Mutex<CloudHealth>,
+    owners_out_of_sight: Mutex<BTreeSet<OwnerId>>,
     /// Whoever holds the lock reads the directory.
     directory: tokio::sync::Mutex<Option<Directory>>,
     recent_starts: Mutex<RecentStarts>,
@@ -54,6 +55,7 @@ impl CloudCaller {
             announcer,
             outage: Mutex::default(),
             health: Mutex::default(),
+            owners_out_of_sight: Mutex::default(),
             directory: tokio::sync::Mutex::default(),
             recent_starts: Mutex::default(),
         }

@@ -96,5 +96,5 @@ impl CloudCaller {
 }
 
 pub(crate) fn may_have_taken_effect(answer: &CommandAnswer) -> bool {
-    matches!(answer, Ok(_) | Err(CloudError::Unknown(_) | CloudError::Shed))
+    answer.as_ref().err().is_none_or(CloudError::may_have_taken_effect)
 }

@@ -25,9 +25,7 @@ impl Tidier {
     pub fn tidy(&mut self, tx: &mut Transaction<'_>) -> Result<(), StoreError> {
         let snapshot = tx.snapshot;
         let removed_nodes = tx.remove_silent_nodes();
-        let has_all_routes =
-            snapshot.nodes.contains_key(tx.node) && snapshot.every_host_has_declared();
-        let changed_edits = has_all_routes && self.tidy_edits(tx);
+        let changed_edits = snapshot.has_all_routes(tx.node) && self.tidy_edits(tx);
         if removed_nodes || changed_edits {
             tx.change_roster();
         }

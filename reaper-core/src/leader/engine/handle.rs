@@ -6,7 +6,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use crate::{
     leader::AffectedApps,
-    model::{AppId, BypassCheck, Visitor},
+    model::{AppId, BypassCheck, DiscoveryRule, Visitor},
     ports::{
         Clock,
         cloud::{Answer, CloudError, Listing},
@@ -20,6 +20,8 @@ const FINISH_PATIENCE: Duration = Duration::from_secs(3);
 
 /// A reason to decide on an app again.
 pub(crate) enum EngineEvent {
+    /// The host has given these rules.
+    Discover(Vec<DiscoveryRule>),
     StoreChanged(AffectedApps),
     /// This leader has stored a wake or an admin's order, and carries it out even without the lease.
     LocalRequest(AppId),

@@ -6,6 +6,7 @@
 
 mod actions;
 mod agenda;
+mod fleet;
 mod handle;
 mod sweep;
 mod tracked;
@@ -46,6 +47,7 @@ pub(super) struct Engine {
     /// The cloud calls that are under way.
     calls: FuturesUnordered<BoxFuture<'static, EngineEvent>>,
     sweep_now: Arc<Notify>,
+    discovery_rules: fleet::Rules,
     finishing: Option<oneshot::Sender<()>>,
     /// `Some` in the engine that runs while the store is out of reach, with the apps that it has
     /// started. That engine stops nothing, and starts each app once at the most.
@@ -62,6 +64,7 @@ impl Engine {
             agenda: Agenda::default(),
             calls: FuturesUnordered::new(),
             sweep_now: Arc::default(),
+            discovery_rules: Arc::default(),
             finishing: None,
             unstored_starts: None,
         }
@@ -133,6 +136,12 @@ impl Engine {
                 tracked.answer_stop_by_hand(Err(StopRefusal::Forbidden(overtaken)));
                 tracked.inputs_mut().stop_asked_by = Some(admin);
                 tracked.stop_reply = Some(reply);
+            }
+            EngineEvent::Discover(rules) => {
+                if rules != self.replica.snapshot().overrides.discovered.findings.rules {
+                    self.sweep_now.notify_one();
+                }
+                *self.discovery_rules.lock() = Some(rules);
             }
             EngineEvent::Swept(listings) => self.take_in_sweep(listings),
             EngineEvent::Details(app, details) => {

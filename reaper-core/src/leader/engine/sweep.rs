@@ -10,6 +10,7 @@ use tokio::sync::Notify;
 
 use super::{
     Engine,
+    fleet::Fleet,
     handle::{EngineEvent, EngineHandle},
 };
 use crate::{
@@ -25,6 +26,7 @@ pub(super) struct Sweeper {
     replica: Arc<Replica>,
     cloud: Arc<CloudCaller>,
     engine: EngineHandle,
+    fleet: Fleet,
     sweep_now: Arc<Notify>,
     /// When the sizes and prices were last thrown away, to be read again.
     details_since: Timestamp,
@@ -38,6 +40,11 @@ impl Sweeper {
             replica: engine.replica.clone(),
             cloud: engine.cloud.clone(),
             engine: engine.handle.clone(),
+            fleet: Fleet::new(
+                engine.replica.clone(),
+                engine.cloud.clone(),
+                engine.discovery_rules.clone(),
+            ),
             sweep_now: engine.sweep_now.clone(),
             details_since: Timestamp::default(),
             apps_with_details: BTreeSet::new(),
@@ -58,13 +65,18 @@ impl Sweeper {
     }
 
     async fn sweep(&mut self) -> Result<(), CloudError> {
-        let listings = self.cloud.sweep().await?;
-        let lacking = self.apps_without_details(&listings);
-        self.engine.send(EngineEvent::Swept(listings));
+        let survey = self.cloud.sweep().await?;
+        // First, so that an app that has just got a route takes its state from this sweep.
+        self.fleet.take_in(&survey).await;
+        let lacking = self.apps_without_details(&survey.apps);
+        self.engine.send(EngineEvent::Swept(survey.apps));
         for (owner, apps) in lacking {
             if let Err(error) = self.read_details(&owner, apps).await {
                 tracing::warn!(%owner, %error, "sizes or prices could not be read");
             }
+        }
+        if let Err(error) = self.fleet.clean_store().await {
+            tracing::warn!(%error, "old records could not be dropped");
         }
         Ok(())
     }
@@ -74,6 +86,7 @@ impl Sweeper {
             self.details_since = self.replica.now();
             self.apps_with_details.clear();
             self.prices_by_zone.clear();
+            self.fleet.forget_domains();
         }
         let snapshot = self.replica.snapshot();
         let mut by_owner = BTreeMap::<_, BTreeSet<_>>::new();

@@ -8,8 +8,8 @@ use serde_json::Value;
 use super::{traffic::LastAccess, unreadable::Flaw};
 use crate::{
     model::{
-        AppAlert, AppId, AppRecord, Declaration, Edit, HistoryEntry, KillSwitch, NodeId, Route,
-        RouteId, Settings, Timestamp, format::UnknownKeys,
+        AppAlert, AppId, AppRecord, Declaration, Discovered, Edit, HistoryEntry, KillSwitch,
+        NodeId, Route, RouteId, Settings, Timestamp, format::UnknownKeys,
     },
     ports::{
         link::NodeState,
@@ -31,6 +31,7 @@ pub(crate) enum Key<'a> {
     Declared(&'a NodeId),
     Edit(&'a RouteId),
     Stored(&'a RouteId),
+    Discovered,
     KillSwitch,
     Lease,
     /// Holds nothing. It is written with every change of nodes or routes, so that one
@@ -75,6 +76,7 @@ impl fmt::Display for Key<'_> {
             Self::Declared(node) => write!(f, "declared/{node}"),
             Self::Edit(route) => write!(f, "edit/{route}"),
             Self::Stored(route) => write!(f, "route/{route}"),
+            Self::Discovered => f.write_str("discovered"),
             Self::KillSwitch => f.write_str("kill-switch"),
             Self::Lease => f.write_str("lease"),
             Self::Roster => f.write_str("roster"),
@@ -135,6 +137,7 @@ pub(super) enum Contents {
     Declared(NodeId, Option<Declaration>),
     Edit(RouteId, Option<Box<Edit>>),
     Stored(RouteId, Option<Arc<Route>>),
+    Discovered(Option<Arc<Discovered>>),
     KillSwitch(Option<KillSwitch>),
     Lease(Option<Lease>),
     Roster,
@@ -173,6 +176,7 @@ impl Decoder<'_> {
             "declared" => Contents::Declared(id.parse().ok()?, self.declaration()),
             "edit" => Contents::Edit(id.parse().ok()?, self.json()),
             "route" => Contents::Stored(id.parse().ok()?, self.route().map(Arc::new)),
+            "discovered" => Contents::Discovered(self.json()),
             "kill-switch" => Contents::KillSwitch(self.json()),
             "lease" => Contents::Lease(self.json()),
             "roster" => Contents::Roster,

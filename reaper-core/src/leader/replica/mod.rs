@@ -3,6 +3,7 @@
 mod describe;
 mod keys;
 mod queries;
+mod retention;
 mod route_changes;
 mod snapshot;
 mod store_clock;

@@ -8,14 +8,14 @@ use std::{
 use super::{keys::Key, snapshot::Snapshot};
 use crate::{
     model::{
-        AppId, AppRecord, Currency, LastUse, NodeId, Options, Phase, Route, RouteId, Status,
-        StaysUp, Timestamp,
+        AppId, AppRecord, Currency, LastUse, NodeId, Options, Origin, Overrides, Phase, Route,
+        RouteId, Status, StaysUp, Timestamp,
     },
     ports::{
         cloud::AppRef,
         link::{Load, Report},
     },
-    routing::ServedRoute,
+    routing::{Claims, ServedRoute},
     rules::{AppUse, Situation, Usage},
 };
 
@@ -47,16 +47,37 @@ impl Snapshot {
         self.declarations(id).next().is_some()
     }
 
-    /// The versions of a route without its edit: those that are declared, else the one that is stored.
+    /// The versions of a route without its edit: those that are declared, else the one that is stored
+    /// or discovered.
     pub fn originals<'a>(&'a self, id: &'a RouteId) -> impl Iterator<Item = &'a Arc<Route>> {
-        let stored = self.overrides.stored.get(id).filter(|_| !self.is_declared(id));
-        self.declarations(id).chain(stored)
+        let Overrides { stored, discovered, .. } = &*self.overrides;
+        let added = stored.get(id).or(discovered.routes.get(id));
+        self.declarations(id).chain(added.filter(|_| !self.is_declared(id)))
     }
 
     fn declarations<'a>(&'a self, id: &'a RouteId) -> impl Iterator<Item = &'a Arc<Route>> {
         self.declared
             .values()
             .filter_map(move |routes| routes.value.routes.iter().find(|route| route.id == *id))
+    }
+
+    /// What the routes that were not discovered have, with and without their edits.
+    pub fn claims(&self) -> Claims<'_> {
+        let served =
+            self.catalogue.routes.values().filter(|route| route.source != Origin::Discovered);
+        let declared = self.declared.values().flat_map(|declared| &declared.value.routes);
+        let routes = served.flat_map(|route| route.all()).chain(declared);
+        Claims::of(routes.chain(self.overrides.stored.values()).map(|route| &**route))
+    }
+
+    /// Whether this leader has joined, and every node's host has said which routes it serves.
+    pub fn has_all_routes(&self, leader: &NodeId) -> bool {
+        self.nodes.contains_key(leader) && self.every_host_has_declared()
+    }
+
+    /// Every app that may have savings, and each team's sum for those that were deleted.
+    pub fn savers(&self) -> impl Iterator<Item = &AppId> {
+        self.apps.keys().chain(self.ledgers.keys().filter(|id| id.stands_for_deleted_apps()))
     }
 
     /// Whether the node was taken for dead, or the store restored, since its last report.

@@ -153,6 +153,9 @@ impl Snapshot {
             Contents::Stored(id, route) if options.stored_routes => {
                 replace(&mut Arc::make_mut(&mut self.overrides).stored, id, route);
             }
+            Contents::Discovered(discovered) => {
+                Arc::make_mut(&mut self.overrides).discovered = discovered.unwrap_or_default();
+            }
             Contents::KillSwitch(switch) => {
                 self.kill_switch = versioned!(switch);
                 effects.affects_all = true;

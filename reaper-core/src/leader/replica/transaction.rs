@@ -140,6 +140,7 @@ impl<'a> Transaction<'a> {
         for (id, route) in &snapshot.overrides.stored {
             self.put(Key::Stored(id), &ExchangedRoute::Readable(route.clone()));
         }
+        self.put(Key::Discovered, &snapshot.overrides.discovered.findings);
         self.put(Key::Roster, &());
     }
 

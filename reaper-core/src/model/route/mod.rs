@@ -2,6 +2,7 @@
 
 mod address;
 mod declaration;
+mod discovery;
 mod filter;
 mod range;
 mod schedule;
@@ -17,6 +18,7 @@ use serde_json::Value;
 use self::slot::{GivenSettings, SlotOverDefaults};
 pub use self::{
     address::{Domain, Target},
+    discovery::DiscoveryRule,
     filter::{Filter, Filters, Source},
     range::Range,
     settings::{AfterFailedDeploy, ApiBehavior, BypassTraffic, Settings, Traffic},
@@ -24,6 +26,7 @@ pub use self::{
 };
 pub(crate) use self::{
     declaration::Declaration,
+    discovery::{Discovered, Findings, FoundApp},
     schedule::Schedule,
     tolerant::{ExchangedRoute, Tolerant},
 };
@@ -196,7 +199,7 @@ impl Format for NameOrId {
 }
 
 /// The tenant and teams of a route that may no longer exist.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Audience {
     pub tenant: String,
     pub teams: Vec<String>,

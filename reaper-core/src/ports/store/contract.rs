@@ -99,6 +99,17 @@ pub async fn a_first_load_has_live_records_only(store: &impl Store) {
     assert_eq!(pairs(&store.changes(Revision::NONE).await.unwrap().records), [("kept", Some("1"))]);
 }
 
+/// For a store that implements [`Store::forget_deletions`], so `store_contract!` does not run it.
+pub async fn only_old_deletions_are_forgotten(store: &impl Store) {
+    let since = put(store, &[("gone", Some("1"))]).await;
+    put(store, &[("kept", Some("1")), ("gone", None)]).await;
+    let deleted_at = store.changes(since).await.unwrap().records[0].written_at;
+    store.forget_deletions(deleted_at).await.unwrap();
+    assert_eq!(store.changes(since).await.unwrap().records.len(), 2);
+    store.forget_deletions(deleted_at + std::time::Duration::from_secs(1)).await.unwrap();
+    assert_eq!(pairs(&store.changes(since).await.unwrap().records), [("kept", Some("1"))]);
+}
+
 /// A deleted record has no revision to expect, and an archived one leaves no trace.
 pub async fn a_deleted_record_counts_as_absent(store: &impl Store) {
     let written = put(store, &[("a", Some("1")), ("archive/1", Some("1"))]).await;

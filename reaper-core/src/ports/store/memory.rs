@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 
 use super::{Batch, Changes, Record, Revision, Shelf, Store, StoreError};
-use crate::ports::Clock;
+use crate::{model::Timestamp, ports::Clock};
 
 /// A store that ends with the process, for tests and demos. Clones share their records.
 ///
@@ -85,6 +85,13 @@ impl Store for MemoryStore {
             .map(|(_, record)| record.clone())
             .collect();
         Ok(Changes { revision: contents.revision, now: self.clock.now(), records })
+    }
+
+    async fn forget_deletions(&self, before: Timestamp) -> Result<(), StoreError> {
+        let Contents { records, by_revision, .. } = &mut *self.contents.lock();
+        records.retain(|_, (_, record)| record.value.is_some() || record.written_at >= before);
+        by_revision.retain(|(_, key)| records.contains_key(key));
+        Ok(())
     }
 
     async fn scan(&self, prefix: &str) -> Result<Vec<Record>, StoreError> {

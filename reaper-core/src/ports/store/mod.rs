@@ -31,6 +31,12 @@ pub trait Store: Send + Sync + 'static {
     /// The records that exist under keys that begin with `prefix`, in the keys' byte order.
     async fn scan(&self, prefix: &str) -> Result<Vec<Record>, StoreError>;
 
+    /// Forgets the deletions made before `before`, which every leader has long since read. Without
+    /// this, a store keeps a trace of each record that was ever deleted.
+    async fn forget_deletions(&self, _before: Timestamp) -> Result<(), StoreError> {
+        Ok(())
+    }
+
     /// Resolves when another process may have committed since it last resolved. It is only a
     /// hint: the reaper also asks for changes every second.
     async fn changed(&self) {
@@ -144,6 +150,10 @@ impl<S: Store + ?Sized> Store for std::sync::Arc<S> {
 
     async fn scan(&self, prefix: &str) -> Result<Vec<Record>, StoreError> {
         (**self).scan(prefix).await
+    }
+
+    async fn forget_deletions(&self, before: Timestamp) -> Result<(), StoreError> {
+        (**self).forget_deletions(before).await
     }
 
     async fn changed(&self) {

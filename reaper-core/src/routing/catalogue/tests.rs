@@ -16,7 +16,7 @@ fn merge(routes: impl IntoIterator<Item = (impl ToString, Value)>) -> Catalogue 
         let id = ToString::to_string(&id);
         let route = json!({ "id": id, "targets": [format!("http://{id}.test")], "reaper": reaper });
         let route = Arc::new(serde_json::from_value(route).unwrap());
-        ServedRoute { route, is_stored: false, edited: EditScope::Nothing }
+        ServedRoute { route, source: Origin::Declared, edited: EditScope::Nothing }
     };
     Catalogue::merge(routes.into_iter().map(route), UTC)
 }

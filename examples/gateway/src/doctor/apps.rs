@@ -1,0 +1,147 @@
+//! The checks on one route and its app. They only read.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use reaper_clevercloud::{CleverCloud, InventoryEntry};
+use reaper_core::{
+    AppId, Options, Route,
+    cloud::{AppRef, Cloud, CloudError, Condition, Price, Profile},
+    replay::HOURS_A_MONTH,
+};
+
+use super::{
+    balancer::{Balancer, Reply},
+    report::Report,
+};
+use crate::{config::oddities, selection::last_week};
+
+/// Enough to show that the log can be read.
+const LOG_SPAN: Duration = Duration::from_mins(10);
+
+pub struct AppChecks<'a> {
+    cloud: &'a CleverCloud,
+    options: &'a Options,
+    apps: BTreeMap<&'a AppId, &'a InventoryEntry>,
+    balancer: Balancer,
+    prices_by_zone: BTreeMap<String, Result<Vec<Price>, CloudError>>,
+}
+
+impl<'a> AppChecks<'a> {
+    pub fn new(
+        cloud: &'a CleverCloud,
+        options: &'a Options,
+        apps: &'a [InventoryEntry],
+    ) -> anyhow::Result<Self> {
+        let apps = apps.iter().map(|entry| (&entry.profile.app.id, entry)).collect();
+        Ok(Self {
+            cloud,
+            options,
+            apps,
+            balancer: Balancer::new()?,
+            prices_by_zone: BTreeMap::new(),
+        })
+    }
+
+    pub async fn check(&mut self, route: &Route, report: &mut Report) {
+        report.heading(format_args!("Route {}", route.id));
+        oddities(route).iter().for_each(|oddity| report.warn(oddity));
+        let Some((id, settings)) = route.managed_app() else {
+            return report.ok("the reaper leaves it alone");
+        };
+        for missing in settings.needs.iter().filter(|needed| !self.apps.contains_key(needed)) {
+            report.fail(format_args!("needs: the token does not see {missing}"));
+        }
+        let Some(&entry) = self.apps.get(&id) else {
+            return report.fail(format_args!("app: the token does not see {id}"));
+        };
+        let profile = &entry.profile;
+        let name = &profile.app.name;
+        match &profile.app.condition {
+            Condition::Barred(reason) => {
+                report.fail(format_args!("app: {name} ({id}) cannot be managed: {reason}"))
+            }
+            Condition::Running => report.ok(format_args!("app: {name} ({id}) is running")),
+            _ => report.ok(format_args!("app: {name} ({id}) is not running now")),
+        }
+        self.check_targets(route, profile, report).await;
+        self.check_price(profile, report).await;
+        self.check_log(profile, report).await;
+        check_domains(route, profile, report);
+        for caution in self.cloud.cautions(entry, last_week()).await {
+            report.warn(caution);
+        }
+    }
+
+    async fn check_targets(&self, route: &Route, profile: &Profile, report: &mut Report) {
+        for target in &route.targets {
+            let is_its_domain =
+                profile.domains.iter().any(|domain| domain.host() == target.authority().host());
+            if target.is_on_platform() && !is_its_domain {
+                report.fail(format_args!("target: {target} is not one of the app's domains"));
+                continue;
+            }
+            let mut with_one_target = route.clone();
+            with_one_target.targets = vec![target.clone()];
+            let reply = self.balancer.ask(&with_one_target).await;
+            let said = format!("target: {target} answers {reply}");
+            let has_answered = matches!(reply, Reply::Response { .. });
+            match profile.app.condition {
+                Condition::Running if !reply.shows_ready(route) => {
+                    report.fail(format_args!("{said}, although the app runs"))
+                }
+                _ if has_answered => report.ok(said),
+                _ => report.warn(said),
+            }
+        }
+    }
+
+    async fn check_price(&mut self, profile: &Profile, report: &mut Report) {
+        let currency = &self.options.currency;
+        let Some(size) = profile.size.as_ref().filter(|_| self.options.savings) else { return };
+        if !self.prices_by_zone.contains_key(&size.zone) {
+            self.prices_by_zone
+                .insert(size.zone.clone(), self.cloud.prices(&size.zone, currency).await);
+        }
+        let scale = format!("{} × {}", size.min.instances, size.min.flavor);
+        match self.prices_by_zone[&size.zone].as_ref().map(|prices| size.min.hourly(prices)) {
+            Ok(Some(hourly)) => report.ok(format_args!(
+                "price: {scale}, {} a month",
+                currency.show(hourly * HOURS_A_MONTH)
+            )),
+            Ok(None) => report.warn(format_args!(
+                "price: there is none for {scale}, so only its hours asleep are counted"
+            )),
+            Err(error) => report.warn(format_args!("price: {error}")),
+        }
+    }
+
+    async fn check_log(&self, Profile { app, .. }: &Profile, report: &mut Report) {
+        let reference = AppRef { id: app.id.clone(), owner: Some(app.owner.clone()) };
+        let now = last_week().end;
+        match self.cloud.access_log(&reference, now - LOG_SPAN..now, &mut drop).await {
+            Ok(()) => report.ok("access log: it can be read"),
+            Err(error) => report.fail(format_args!(
+                "access log: {error}. Without it, an app that has other domains is never stopped"
+            )),
+        }
+    }
+}
+
+fn check_domains(route: &Route, profile: &Profile, report: &mut Report) {
+    let is_target =
+        |host: &str| route.targets.iter().any(|target| target.authority().host() == host);
+    let default_domain = profile.app.id.default_domain();
+    let others = profile
+        .domains
+        .iter()
+        .filter(|domain| !is_target(domain.host()) && domain.host() != default_domain);
+    let others: Vec<_> = others.map(ToString::to_string).collect();
+    if others.is_empty() {
+        report.ok("other domains: none");
+    } else {
+        report.warn(format_args!(
+            "other domains: {}. Requests there do not pass through the gateway: move them to it, or remove them",
+            others.join(", ")
+        ));
+    }
+}
