@@ -102,6 +102,27 @@ impl CleverCloud {
         Self { api: self.api.paced(calls_per_second), ..self }
     }
 
+    /// What [`Cloud::probe`] judges: the head of the target's response, or why there was none.
+    pub async fn send_probe(&self, probe: &Probe) -> reqwest::Result<http::Response<()>> {
+        let (method, path) =
+            probe.ready_path.as_deref().map_or((Method::HEAD, "/"), |path| (Method::GET, path));
+        let send = |client: &reqwest::Client| {
+            let mut request = client.request(method.clone(), format!("{}{path}", probe.target));
+            if let Some(host) = &probe.host {
+                request = request.header(HOST, host);
+            }
+            request.send()
+        };
+        let response = match send(&self.api.unpooled).await {
+            // Something listens there, but did not understand.
+            Err(error) if !error.is_connect() && !error.is_timeout() => {
+                send(&self.api.http2_only).await
+            }
+            response => response,
+        };
+        Ok(http::Response::from(response?).map(drop))
+    }
+
     pub(crate) async fn summary(&self) -> Result<wire::Summary, CloudError> {
         match self.api.get(SUMMARY, &[]).await {
             // That says nothing of any app: the address is wrong, or a proxy is confused.
@@ -260,23 +281,8 @@ impl Cloud for CleverCloud {
     }
 
     async fn probe(&self, probe: &Probe) -> Answer {
-        let (method, path) =
-            probe.ready_path.as_deref().map_or((Method::HEAD, "/"), |path| (Method::GET, path));
-        let send = |client: &reqwest::Client| {
-            let mut request = client.request(method.clone(), format!("{}{path}", probe.target));
-            if let Some(host) = &probe.host {
-                request = request.header(HOST, host);
-            }
-            request.send()
-        };
-        let response = match send(&self.api.unpooled).await {
-            // Something listens there, but did not understand.
-            Err(error) if !error.is_connect() && !error.is_timeout() => {
-                send(&self.api.http2_only).await
-            }
-            response => response,
-        };
-        response
+        self.send_probe(probe)
+            .await
             .map_or(Answer::Silent, |response| Answer::of(response.status(), response.headers()))
     }
 

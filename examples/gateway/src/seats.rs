@@ -7,6 +7,8 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 
 const MIN_RESERVE: usize = 64;
+/// Each has buffers of some tens of kilobytes.
+const MAX_IDLE_TO_TARGETS: usize = 2048;
 /// How often, while no seat is free, the connections are asked to leave.
 const ASKING_INTERVAL: Duration = Duration::from_millis(50);
 
@@ -26,7 +28,7 @@ impl FileBudget {
         Self {
             clients: (all.saturating_sub(reserve) / 2).max(1),
             admin_clients: reserve / 4,
-            idle_to_targets: reserve / 4,
+            idle_to_targets: (reserve / 4).min(MAX_IDLE_TO_TARGETS),
         }
     }
 }

@@ -64,7 +64,7 @@ fn a_mistake_is_named_and_no_secret_is_shown() {
             "route `a`: targets[0]: a target cannot carry",
         ),
         (ROUTE.replace("id = 'a'\n", ""), "routes[0].id: is required"),
-        (ROUTE.replace("[[routes]]", "[routes]"), "each route begins with [[routes]]"),
+        (ROUTE.replace("[[routes]]", "[routes]"), "each entry begins with [[routes]]"),
         ("dry-run = true".to_owned(), "unknown field `dry-run`"),
         ("dry_run = 'true'".to_owned(), "dry_run: invalid type"),
         (

@@ -8,7 +8,9 @@ use std::{
 use async_trait::async_trait;
 use http::Method;
 
-use crate::model::{AppId, Currency, DeploymentId, Domain, OwnerId, Target, Timestamp, header};
+use crate::model::{
+    AppId, Currency, DeploymentId, Domain, OwnerId, Route, Target, Timestamp, header,
+};
 
 pub use crate::model::{Action, Progress};
 
@@ -170,6 +172,19 @@ pub struct Probe {
     pub host: Option<String>,
     /// A path to `GET`. Without one, the request is `HEAD /`.
     pub ready_path: Option<String>,
+}
+
+impl Probe {
+    /// The probe of one of a route's targets.
+    pub fn new(route: &Route, target: &Target) -> Self {
+        let domain =
+            route.domains.iter().find(|domain| route.preserve_host && !domain.is_wildcard());
+        Self {
+            target: target.clone(),
+            host: domain.map(|domain| domain.host().to_owned()),
+            ready_path: route.reaper.as_ref().and_then(|slot| slot.config.ready_path.clone()),
+        }
+    }
 }
 
 /// Who answered a probe, and how.

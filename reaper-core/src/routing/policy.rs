@@ -74,12 +74,9 @@ impl Policy {
 
     pub fn probe(&self) -> Option<Probe> {
         let (route, target) = self.first_target()?;
-        let domain =
-            route.domains.iter().find(|domain| route.preserve_host && !domain.is_wildcard());
         Some(Probe {
-            target: target.clone(),
-            host: domain.map(|domain| domain.host().to_owned()),
             ready_path: self.ready_path().map(str::to_owned),
+            ..Probe::new(route, target)
         })
     }
 

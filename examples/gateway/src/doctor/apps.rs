@@ -5,14 +5,11 @@ use std::{collections::BTreeMap, time::Duration};
 use reaper_clevercloud::{CleverCloud, InventoryEntry};
 use reaper_core::{
     AppId, Options, Route,
-    cloud::{AppRef, Cloud, CloudError, Condition, Price, Profile},
+    cloud::{AppRef, Cloud, CloudError, Condition, Price, Probe, Profile},
     replay::HOURS_A_MONTH,
 };
 
-use super::{
-    balancer::{Balancer, Reply},
-    report::Report,
-};
+use super::{reply::Reply, report::Report};
 use crate::{config::oddities, selection::last_week};
 
 /// Enough to show that the log can be read.
@@ -22,24 +19,13 @@ pub struct AppChecks<'a> {
     cloud: &'a CleverCloud,
     options: &'a Options,
     apps: BTreeMap<&'a AppId, &'a InventoryEntry>,
-    balancer: Balancer,
     prices_by_zone: BTreeMap<String, Result<Vec<Price>, CloudError>>,
 }
 
 impl<'a> AppChecks<'a> {
-    pub fn new(
-        cloud: &'a CleverCloud,
-        options: &'a Options,
-        apps: &'a [InventoryEntry],
-    ) -> anyhow::Result<Self> {
+    pub fn new(cloud: &'a CleverCloud, options: &'a Options, apps: &'a [InventoryEntry]) -> Self {
         let apps = apps.iter().map(|entry| (&entry.profile.app.id, entry)).collect();
-        Ok(Self {
-            cloud,
-            options,
-            apps,
-            balancer: Balancer::new()?,
-            prices_by_zone: BTreeMap::new(),
-        })
+        Self { cloud, options, apps, prices_by_zone: BTreeMap::new() }
     }
 
     pub async fn check(&mut self, route: &Route, report: &mut Report) {
@@ -80,13 +66,11 @@ impl<'a> AppChecks<'a> {
                 report.fail(format_args!("target: {target} is not one of the app's domains"));
                 continue;
             }
-            let mut with_one_target = route.clone();
-            with_one_target.targets = vec![target.clone()];
-            let reply = self.balancer.ask(&with_one_target).await;
+            let reply = Reply::to(&Probe::new(route, target), self.cloud).await;
             let said = format!("target: {target} answers {reply}");
             let has_answered = matches!(reply, Reply::Response { .. });
             match profile.app.condition {
-                Condition::Running if !reply.shows_ready(route) => {
+                Condition::Running if !reply.shows_ready() => {
                     report.fail(format_args!("{said}, although the app runs"))
                 }
                 _ if has_answered => report.ok(said),

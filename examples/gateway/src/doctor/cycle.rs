@@ -9,7 +9,7 @@ use anyhow::{Context, bail, ensure};
 use reaper_clevercloud::CleverCloud;
 use reaper_core::{
     Route, Tuning,
-    cloud::{Action, AppRef, Cloud, Condition, Deployment, Listing, Progress},
+    cloud::{Action, AppRef, Cloud, Condition, Deployment, Listing, Probe, Progress},
 };
 use tokio::{
     signal::unix::{SignalKind, signal},
@@ -17,10 +17,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{
-    balancer::{Balancer, Reply},
-    report::Report,
-};
+use super::{reply::Reply, report::Report};
 use crate::terminal::{self, span};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
@@ -30,10 +27,9 @@ const START_TRIES: u32 = 4;
 
 pub struct Subject<'a> {
     cloud: &'a CleverCloud,
-    route: &'a Route,
     name: &'a str,
     app: AppRef,
-    balancer: Balancer,
+    probe: Probe,
     fail_timeout: Duration,
     resend_after: Duration,
 }
@@ -63,10 +59,9 @@ impl<'a> Subject<'a> {
         let (_, settings) = route.managed_app().context("the route manages no app")?;
         Ok(Self {
             cloud,
-            route,
             name: &app.name,
             app: AppRef { id: app.id.clone(), owner: Some(app.owner.clone()) },
-            balancer: Balancer::new()?,
+            probe: Probe::new(route, route.targets.first().context("the route has no target")?),
             fail_timeout: settings.fail_timeout,
             resend_after: tuning.resend_after,
         })
@@ -120,9 +115,9 @@ impl<'a> Subject<'a> {
             inspection.app.condition == Condition::Running,
             "it is not running: start it first, or choose another app"
         );
-        let reply = self.balancer.ask(self.route).await;
+        let reply = Reply::to(&self.probe, self.cloud).await;
         ensure!(
-            reply.shows_ready(self.route),
+            reply.shows_ready(),
             "its target answers {reply}, so a start could not be seen to work"
         );
         Ok(Before {
@@ -157,7 +152,7 @@ impl<'a> Subject<'a> {
         let trace = self.follow(Action::Stop, before.newest_serial, sent_at).await;
         report.compare("a stop shows among the deployments, and succeeds", describe(&trace));
         trace.ok().filter(Trace::has_succeeded)?;
-        let refuses = |reply: &Reply| !reply.shows_ready(self.route) || *reply != before.reply;
+        let refuses = |reply: &Reply| !reply.shows_ready() || *reply != before.reply;
         let (state, (reply, _)) = tokio::join!(
             self.state_becomes(Condition::Stopped, sent_at),
             self.reply_that(refuses, sent_at)
@@ -168,7 +163,7 @@ impl<'a> Subject<'a> {
             "the balancer refuses requests to a stopped app",
             if refuses(&reply) { Ok(seen) } else { Err(seen) },
         );
-        if reply.shows_ready(self.route) {
+        if reply.shows_ready() {
             report.warn("that answer could be the app's own, so requests may be let through too early: set ready_path");
         } else if !reply.is_marked() {
             report.warn("that answer is not marked, so a stop by someone else is noticed only at the next sweep");
@@ -188,7 +183,7 @@ impl<'a> Subject<'a> {
         let trace = trace?;
         ensure!(trace.has_succeeded(), "its deployment did not succeed");
         let is_ready = |reply: &Reply| {
-            reply.shows_ready(self.route) && (*reply == before.reply || Some(reply) != refusal)
+            reply.shows_ready() && (*reply == before.reply || Some(reply) != refusal)
         };
         let (state, (reply, boot)) = tokio::join!(
             self.state_becomes(Condition::Running, trace.sent_at),
@@ -296,7 +291,7 @@ impl<'a> Subject<'a> {
     ) -> (Reply, Duration) {
         let deadline = Instant::now() + LAG_PATIENCE;
         loop {
-            let reply = self.balancer.ask(self.route).await;
+            let reply = Reply::to(&self.probe, self.cloud).await;
             if fits(&reply) || Instant::now() > deadline {
                 return (reply, sent_at.elapsed());
             }

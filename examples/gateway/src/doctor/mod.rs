@@ -1,8 +1,8 @@
 //! `reaper-gateway doctor`: trying a file against the real platform.
 
 mod apps;
-mod balancer;
 mod cycle;
+mod reply;
 mod report;
 
 use std::time::Duration;
@@ -67,7 +67,7 @@ pub async fn run(arguments: &Arguments) -> anyhow::Result<()> {
     let routes = with_discovered(routes, &apps, &mut report);
     let cycled = arguments.cycle.as_deref().map(|name| find(name, &routes, &apps)).transpose()?;
 
-    let mut checks = AppChecks::new(&cloud, &config.options, &apps)?;
+    let mut checks = AppChecks::new(&cloud, &config.options, &apps);
     for route in routes.iter().filter(|route| cycled.is_none_or(|(only, _)| only.id == route.id)) {
         checks.check(route, &mut report).await;
     }
