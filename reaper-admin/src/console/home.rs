@@ -42,7 +42,7 @@ pub async fn show(page: Page, RawQuery(query): RawQuery) -> Response {
     page.respond(render(&page, &query))
 }
 
-pub async fn flip_kill_switch(page: Page, body: Bytes) -> Response {
+pub async fn set_kill_switch(page: Page, body: Bytes) -> Response {
     page.go_home_after(
         page.admin.set_kill_switch(Fields::parse(&body).one("enabled") != "false").await,
     )
@@ -92,6 +92,8 @@ fn render(page: &Page, query: &RouteQuery) -> Result<Markup, ApiError> {
                 form.search role="search" action=(page.home()) {
                     input type="search" name="q" value=(query.search) placeholder="Route, domain or app" aria-label="Filter the routes";
                     @if let Some(status) = query.status { input type="hidden" name="status" value=(status); }
+                    input type="hidden" name="sort" value=(sort_name(query.order));
+                    @if query.descending { input type="hidden" name="desc" value="1"; }
                     button { "Filter" }
                 }
             }
@@ -108,6 +110,13 @@ fn render(page: &Page, query: &RouteQuery) -> Result<Markup, ApiError> {
 
 fn controls(page: &Page) -> Markup {
     let Ok(switch) = page.admin.kill_switch() else { return html! {} };
+    let set_switch = |enabled: bool, label: &str| {
+        html! {
+            form method="post" action={ (page.base) "/kill-switch" } {
+                button #kill-switch name="enabled" value=(enabled) title="While it is on, no app is stopped" { (label) }
+            }
+        }
+    };
     html! {
         div.actions {
             @if let (true, Some(by), Some(at)) = (switch.enabled, &switch.by, switch.at) {
@@ -116,10 +125,11 @@ fn controls(page: &Page) -> Markup {
             (confirmed("Wake all", "Start every app that the reaper has stopped? They cost money while they run.", html! {
                 form method="post" action={ (page.base) "/wake-all" } { button.primary { "Yes, wake them all" } }
             }))
-            form method="post" action={ (page.base) "/kill-switch" } {
-                button #kill-switch.on[switch.enabled] name="enabled" value=(!switch.enabled) title="While it is on, no app is stopped" {
-                    @if switch.enabled { "Turn the kill switch off" } @else { "Turn the kill switch on" }
-                }
+            // The second click of a double-click lands on the next page, and must not undo the first.
+            @if switch.enabled {
+                (confirmed("Turn the kill switch off", "Let the reaper stop idle apps again?", set_switch(false, "Yes, turn it off")))
+            } @else {
+                (set_switch(true, "Turn the kill switch on"))
             }
         }
     }

@@ -32,7 +32,7 @@ pub(crate) fn router() -> Router<AdminRouter> {
     };
     Router::new()
         .route("/", get(home::show))
-        .route("/kill-switch", post(home::flip_kill_switch))
+        .route("/kill-switch", post(home::set_kill_switch))
         .route("/wake-all", post(home::wake_all))
         .route("/routes/{id}", get(route::show))
         .route("/routes/{id}/act", post(route_actions::act))

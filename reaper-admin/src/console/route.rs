@@ -99,18 +99,27 @@ impl View<'_> {
     }
 
     fn actions(&self, app: &App) -> Markup {
+        let keep_up = self.action(
+            "keep_up",
+            html! {
+                button #keep-up { "Keep up for" }
+                select #keep-up-for name="for" aria-label="How long to keep it up" {
+                    @for (value, label) in KEEP_UP_CHOICES { option value=(value) { (label) } }
+                }
+            },
+        );
         html! {
             div.actions {
                 @if app.retry_at.is_some() || matches!(app.status, Status::Down | Status::WaitingForShutdown) {
                     (self.action("wake", html! { button #wake.primary { "Wake up" } }))
                 }
-                @if app.status != Status::Error {
-                    (self.action("keep_up", html! {
-                        button #keep-up { "Keep up for" }
-                        select #keep-up-for name="for" aria-label="How long to keep it up" {
-                            @for (value, label) in KEEP_UP_CHOICES { option value=(value) { (label) } }
-                        }
-                    }))
+                @match app.keep_up_until {
+                    _ if app.status == Status::Error => {}
+                    Some(until) => {
+                        @let question = format!("It is already kept up, and that ends {}. Replace that?", words::relative(until, self.page.now));
+                        (confirmed("Keep up", &question, keep_up))
+                    }
+                    None => (keep_up),
                 }
                 @if app.status == Status::Up {
                     (confirmed("Put to sleep now", "Stop the app now? Requests that are open will be cut.",
@@ -146,7 +155,10 @@ impl View<'_> {
                         dt { "Settings" }
                         dd {
                             "An edit by " (edit.by) ", " (page.time(edit.at)) ", overrides the route's own. "
-                            @if self.writes { (self.action("revert", html! { button #revert.link { "Revert" } })) }
+                            @if self.writes {
+                                (confirmed("Revert", "Drop this edit, and go back to the route's own settings?",
+                                    self.action("revert", html! { button #revert.danger { "Yes, revert" } })))
+                             }
                         }
                     }
                     _ => {}
@@ -226,7 +238,7 @@ impl View<'_> {
             @match visitor.user_agent.as_deref().filter(|agent| !agent.is_empty()) {
                 Some(agent) => {
                     code { (agent) } " "
-                    @if self.writes && visitor.route == self.detail.route.id {
+                    @if self.writes && visitor.route == self.detail.route.id && !visitor.may_be_browser() {
                         (self.action("ignore", html! {
                             button.link name="user_agent" value=(agent) title="Add a filter, so that it neither wakes the app nor keeps it up" { "Treat as monitoring" }
                         }))

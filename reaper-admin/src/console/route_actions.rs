@@ -8,7 +8,7 @@ use axum::{
     response::{Html, IntoResponse, Redirect, Response},
 };
 use reaper_core::{
-    Filter, Filters, Invalid, Range, Route, RouteId,
+    AppId, Filter, Filters, Invalid, Range, Route, RouteId, Settings, Source, Status,
     admin::{Admin, AdminError, RouteDetail},
     read,
 };
@@ -45,7 +45,7 @@ async fn carry_out(page: &Page, id: &RouteId, fields: &Fields) -> Result<(), Adm
             admin.keep_up(&app, read::duration(&fields.one("for").into())?).await.map(drop)
         }
         "end_keep_up" => admin.keep_up(&app, Duration::ZERO).await.map(drop),
-        "reap" => admin.reap(&app).await.map(drop),
+        "reap" => put_to_sleep(admin, &app).await,
         "reset" => admin.reset(&app).await.map(drop),
         "follow_advice" => {
             let grace_period = read::period(&fields.one("grace_period").into())?;
@@ -69,6 +69,13 @@ async fn carry_out(page: &Page, id: &RouteId, fields: &Fields) -> Result<(), Adm
         }
         _ => Err(no_such_action()),
     }
+}
+
+/// After a double-click, the app is as it was asked to be, so that is no failure.
+async fn put_to_sleep(admin: &Admin, app: &AppId) -> Result<(), AdminError> {
+    let Err(error) = admin.reap(app).await else { return Ok(()) };
+    let is_done = matches!(admin.app(app)?.status, Status::WaitingForShutdown | Status::Down);
+    if is_done && matches!(error, AdminError::Conflict(_)) { Ok(()) } else { Err(error) }
 }
 
 fn no_such_action() -> AdminError {
@@ -97,12 +104,62 @@ pub async fn save(page: Page, Id(id): Id<RouteId>, body: Bytes) -> Response {
 }
 
 async fn update(admin: &Admin, id: &RouteId, draft: &mut Draft) -> Result<RouteDetail, AdminError> {
-    let current = version(&admin.route(id)?.route);
-    if draft.version.take_if(|drawn| *drawn != current).is_some() {
+    let current = admin.route(id)?;
+    let settings = draft.settings(&admin.defaults())?;
+    let saved = current.route.reaper.as_ref();
+    // The form has been sent twice.
+    if saved.is_some_and(|slot| slot.enabled && slot.config == settings) {
+        return Ok(current);
+    }
+    if draft.version.take_if(|drawn| *drawn != version(&current.route)).is_some() {
         let reason = "the settings have changed since this form was opened. Reload to see them, or save again to replace them";
         return Err(AdminError::Conflict(reason.to_owned()));
     }
-    admin.edit(id, true, Some(draft.settings(&admin.defaults())?)).await
+    let before = saved.map(|slot| &slot.config);
+    refuse_filter_for_everything(&settings, before)?;
+    refuse_unknown_apps(admin, &settings, before).await?;
+    admin.edit(id, true, Some(settings)).await
+}
+
+fn refuse_filter_for_everything(
+    settings: &Settings,
+    before: Option<&Settings>,
+) -> Result<(), Invalid> {
+    let known = before.map_or(&[][..], |before| before.monitoring_filters.as_slice());
+    let is_mistake = |filter: &Filter| {
+        !matches!(filter.source, Source::Header(_) | Source::Query(_))
+            && !known.contains(filter)
+            && filter.matches_anything()
+    };
+    let Some(index) = settings.monitoring_filters.as_slice().iter().position(is_mistake) else {
+        return Ok(());
+    };
+    let problem = "this matches every request, so no visitor would wake the app";
+    Err(Invalid::new(problem).within(&format!("monitoring_filters[{index}].regex")))
+}
+
+/// A mistyped id would release the real app. Other callers can only name their route's own apps.
+async fn refuse_unknown_apps(
+    admin: &Admin,
+    settings: &Settings,
+    before: Option<&Settings>,
+) -> Result<(), AdminError> {
+    fn named(settings: &Settings) -> impl Iterator<Item = (&'static str, &AppId)> {
+        let needs = settings.needs.iter().map(|app| ("needs", app));
+        settings.app_id.iter().map(|app| ("app_id", app)).chain(needs)
+    }
+    let known: Vec<_> = before.into_iter().flat_map(named).collect();
+    let new: Vec<_> = named(settings).filter(|entry| !known.contains(entry)).collect();
+    if new.is_empty() || !admin.caller().is_super_admin() {
+        return Ok(());
+    }
+    let apps = admin.cloud_apps().await?;
+    match new.into_iter().find(|(_, id)| apps.iter().all(|app| app.app_id != **id)) {
+        Some((field, id)) => Err(Invalid::new(format!("the token sees no app with the id {id}"))
+            .within(field)
+            .into()),
+        None => Ok(()),
+    }
 }
 
 async fn detect(page: &Page, id: &RouteId, mut draft: Draft) -> Response {

@@ -26,7 +26,9 @@ use self::{
     senders::Sender,
     signals::{Signals, is_asset_of, is_navigation},
 };
-use crate::model::{ApiBehavior, RequestHead, Settings, Timestamp, Traffic, TrafficClass, header};
+use crate::model::{
+    ApiBehavior, RequestHead, Settings, Timestamp, Traffic, TrafficClass, Visitor, header,
+};
 
 #[cfg(test)]
 mod tests;
@@ -139,6 +141,15 @@ impl RequestKind {
             }
             Self::Traffic(..) => TrafficClass::Noise,
         }
+    }
+}
+
+impl Visitor {
+    /// Whether its user agent may be a person's browser, which many people would share.
+    pub fn may_be_browser(&self) -> bool {
+        self.user_agent
+            .as_ref()
+            .is_some_and(|agent| Sender::of(agent.as_bytes()) == Sender::Browser)
     }
 }
 

@@ -32,6 +32,7 @@ async fn an_app_is_put_to_sleep_woken_and_shown_from_the_terminal() {
     assert!(listed.starts_with("App   State") && listed.contains("sleeps in 60 min"), "{listed}");
     assert!(said("sleep shop").await.stdout.starts_with("shop: Stopping"));
     gateway.reaches(&site, "Down").await;
+    assert!(said("sleep shop").await.stdout.starts_with("shop: Asleep"));
 
     let woken = said("wake shop --for 2h --wait").await;
     assert!(woken.stdout.starts_with("shop: Up") && woken.stderr.contains("5 s"), "{woken:?}");

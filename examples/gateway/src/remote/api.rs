@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use reqwest::{Client, Method, StatusCode, Url, redirect};
+use reqwest::{Client, Method, StatusCode, Url, header::X_CONTENT_TYPE_OPTIONS, redirect};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 
@@ -26,8 +26,8 @@ pub struct Api {
 /// The gateway's own refusal.
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
-pub struct Refusal {
-    pub status: StatusCode,
+struct Refusal {
+    status: StatusCode,
     message: String,
 }
 
@@ -84,7 +84,10 @@ impl Api {
             }
         };
         let status = response.status();
-        let body: Option<Value> = response.json().await.ok();
+        // The gateway's main port also answers 404 in JSON, but without this header.
+        let is_other_port = status == StatusCode::NOT_FOUND
+            && !response.headers().contains_key(X_CONTENT_TYPE_OPTIONS);
+        let body: Option<Value> = response.json().await.ok().filter(|_| !is_other_port);
         match body {
             Some(body) if status.is_success() => Ok(body),
             _ if status == StatusCode::UNAUTHORIZED => {
@@ -101,4 +104,9 @@ impl Api {
             ),
         }
     }
+}
+
+/// Whether the gateway has refused a call with this status.
+pub fn is_refusal(error: &anyhow::Error, status: StatusCode) -> bool {
+    error.downcast_ref().is_some_and(|refusal: &Refusal| refusal.status == status)
 }

@@ -33,6 +33,10 @@ impl App {
         self.name.as_deref().unwrap_or(&self.app_id)
     }
 
+    pub fn is_stopped_or_stopping(&self) -> bool {
+        matches!(self.status, Status::Down | Status::WaitingForShutdown)
+    }
+
     /// `shop: Up (sleeps in 42 min)`
     pub fn line(&self) -> String {
         terminal::plain(&format!(

@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use self::{
-    api::{Api, Refusal},
+    api::{Api, is_refusal},
     app::App,
 };
 use crate::terminal::{self, Column, span};
@@ -125,14 +125,13 @@ impl Wake {
 async fn wait_until_up(api: &Api, app: &App) -> anyhow::Result<Value> {
     let limit = Duration::from_millis(app.fail_timeout);
     let began = Instant::now();
-    let is_late = |error: &anyhow::Error| {
-        error
-            .downcast_ref()
-            .is_some_and(|refusal: &Refusal| refusal.status == StatusCode::GATEWAY_TIMEOUT)
-    };
     loop {
         let error = match api.post_and_wait(&["apps", &app.app_id, "_wake"], limit).await {
-            Err(error) if is_late(&error) && began.elapsed() < limit => error,
+            Err(error)
+                if is_refusal(&error, StatusCode::GATEWAY_TIMEOUT) && began.elapsed() < limit =>
+            {
+                error
+            }
             answer => return answer,
         };
         // Another wake would start again an app whose start has just timed out.
@@ -162,7 +161,15 @@ async fn show_progress(app: &App) -> Value {
 
 impl Sleep {
     pub async fn run(self) -> anyhow::Result<()> {
-        let answer = Api::from_env()?.post(&["apps", &self.name, "_reap"], &[]).await;
+        let api = Api::from_env()?;
+        let mut answer = api.post(&["apps", &self.name, "_reap"], &[]).await;
+        // An app that sleeps already is no failure.
+        if answer.as_ref().is_err_and(|error| is_refusal(error, StatusCode::CONFLICT))
+            && let Ok(app) = api.get(&["apps", &self.name]).await
+            && read::<App>(&app)?.is_stopped_or_stopping()
+        {
+            answer = Ok(app);
+        }
         self.output.print(&answer.context(self.name)?, |app: App| app.line())
     }
 }
@@ -206,9 +213,6 @@ impl Saved {
             .map(|(period, amount)| vec![period.to_owned(), self.currency.show(amount)]);
         let table = terminal::table(&[Column::Text("Period"), Column::Number("Saved")], rows);
         let hourly = self.currency.show(self.saving_per_hour);
-        format!(
-            "{table}\n\nApps that the reaper has put to sleep now: {}. They would cost {hourly} an hour.",
-            self.asleep
-        )
+        format!("{table}\n\nApps asleep now: {}, saving {hourly} an hour.", self.asleep)
     }
 }

@@ -82,6 +82,12 @@ impl Filter {
         Self { source: Source::UserAgent, regex: format!("^{}{end}", regex::escape(text)) }
     }
 
+    /// Whether its regex is found in any text at all, as `.*` is, and `/health|` by mistake.
+    pub fn matches_anything(&self) -> bool {
+        let is_found = |(regex, _): (RegexSet, _)| regex.is_match(b"") && regex.is_match(b"/\0");
+        compile(&[&self.regex]).is_ok_and(is_found)
+    }
+
     fn check(&self) -> Result<(), Invalid> {
         if let Source::Header(name) = &self.source {
             header_name(name)?;
