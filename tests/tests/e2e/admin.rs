@@ -217,7 +217,7 @@ async fn bad_input_gets_a_clear_4xx_and_changes_nothing() {
         ("POST", &format!("{app}/_wake?for=soon"), "", 400, "for"),
         ("GET", &format!("{app}/_reap"), "", 405, "not allowed"),
         ("POST", "/apps/app_none/_wake", "", 404, "does not manage"),
-        ("GET", "/apps/%00", "", 404, "an app id"),
+        ("GET", "/apps/%00", "", 404, "does not manage"),
         ("GET", "/nothing", "", 404, "no such endpoint"),
     ] {
         let request =
