@@ -26,6 +26,7 @@ pub struct AdminRouter {
     authenticator: Arc<dyn Authenticate>,
     notice: Option<Arc<str>>,
     wrong_tries: Arc<wrong_tries::WrongTries>,
+    outcomes: Arc<console::Outcomes>,
 }
 
 impl AdminRouter {
@@ -36,6 +37,7 @@ impl AdminRouter {
             authenticator: Arc::new(authenticator),
             notice: None,
             wrong_tries: Arc::default(),
+            outcomes: Arc::default(),
         }
     }
 
@@ -47,7 +49,7 @@ impl AdminRouter {
 
     /// The console at `/` and the API under `/api`. Mount it under any prefix with `nest_service`.
     pub fn router(&self) -> Router {
-        self.protect(console::router().with_state(self.clone())).nest("/api", self.api())
+        console::router(self).nest("/api", self.api())
     }
 
     /// The API alone.

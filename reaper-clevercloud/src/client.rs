@@ -286,6 +286,10 @@ impl Cloud for CleverCloud {
             .map_or(Answer::Silent, |response| Answer::of(response.status(), response.headers()))
     }
 
+    async fn probe_status(&self, probe: &Probe) -> Option<http::StatusCode> {
+        Some(self.send_probe(probe).await.ok()?.status())
+    }
+
     async fn profiles(&self, owner: &OwnerId) -> Result<Vec<Profile>, CloudError> {
         let apps = self.applications(owner).await?;
         Ok(apps.iter().filter_map(|app| app.profile(owner, self.host_app.as_ref())).collect())

@@ -75,7 +75,7 @@ pub use self::{
         Currency, DeploymentId, DiscoveryRule, Domain, Event, Filter, Filters, Invalid, NodeId,
         Options, OwnerId, Range, RequestHead, Route, RouteId, Settings, Slot, Source, Status,
         Target, Timestamp, Traffic, TrafficClass, Transition, Tuning, Visitor, header,
-        span_in_words,
+        span_as_written, span_in_words,
     },
     node::{
         Admission, BodyRoom, DeliveryTurn, Hold, LiveRoute, Reply, ReplyKind, RouteReader,

@@ -1,14 +1,22 @@
 //! A real headless Chromium, through its driver.
 
-use std::{ops::Deref, os::unix::fs::MetadataExt, os::unix::process::CommandExt, process::Command};
+use std::{
+    ops::Deref, os::unix::fs::MetadataExt, os::unix::process::CommandExt, process::Command,
+    time::Duration,
+};
 
-use fantoccini::{Client, ClientBuilder, Locator};
+use fantoccini::{
+    Client, ClientBuilder, Locator,
+    actions::{InputSource, MOUSE_BUTTON_LEFT, MouseActions, PointerAction},
+};
 use hyper_util::client::legacy::connect::HttpConnector;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::{
+    cases::Front,
+    gateway::Gateway,
     process::{Process, free_port},
     until,
 };
@@ -19,6 +27,7 @@ static BROWSERS: Semaphore = Semaphore::const_new(1);
 pub struct Browser {
     client: Client,
     driver: Process,
+    driver_port: u16,
     _profile: TempDir,
     _turn: SemaphorePermit<'static>,
 }
@@ -52,7 +61,57 @@ impl Browser {
             .capabilities(options.into_iter().collect())
             .connect(&format!("http://127.0.0.1:{port}"))
             .await;
-        Self { client: client.unwrap(), driver, _profile: profile, _turn: turn }
+        Self { client: client.unwrap(), driver, driver_port: port, _profile: profile, _turn: turn }
+    }
+
+    /// Opens a page of the console with a key.
+    pub async fn sign_in(&self, gateway: &Gateway, (id, secret): (&str, &str), path: &str) {
+        let url = gateway.admin_url(path).replace("://", &format!("://{id}:{secret}@"));
+        self.goto(&url).await.unwrap();
+    }
+
+    /// Waits until a script's expression has this value.
+    pub async fn finds(&self, expression: &str, value: Value) {
+        until(&format!("{expression} is {value}"), async || self.eval(expression).await == value)
+            .await;
+    }
+
+    /// A window cannot be as narrow as a phone, so this emulates one.
+    pub async fn narrow_to(&self, width: u32) {
+        let metrics =
+            json!({ "width": width, "height": 800, "deviceScaleFactor": 1, "mobile": true });
+        let command = json!({ "cmd": "Emulation.setDeviceMetricsOverride", "params": metrics });
+        let session = self.session_id().await.unwrap().unwrap();
+        let url =
+            format!("http://127.0.0.1:{}/session/{session}/goog/cdp/execute", self.driver_port);
+        Front::on(self.driver_port)
+            .client
+            .post(url)
+            .json(&command)
+            .send()
+            .await
+            .unwrap()
+            .error_for_status()
+            .unwrap();
+    }
+
+    /// Two clicks at one place, slow enough for the page to change between them.
+    pub async fn double_click(&self, selector: &str) {
+        let element = self.find(Locator::Css(selector)).await.unwrap();
+        self.eval(&format!(
+            "document.querySelector({selector:?}).scrollIntoView({{block: 'center'}})"
+        ))
+        .await;
+        let press = || PointerAction::Down { button: MOUSE_BUTTON_LEFT };
+        let release = || PointerAction::Up { button: MOUSE_BUTTON_LEFT };
+        let clicks = MouseActions::new("mouse".to_owned())
+            .then(PointerAction::MoveToElement { element, duration: None, x: 0.0, y: 0.0 })
+            .then(press())
+            .then(release())
+            .then(PointerAction::Pause { duration: Duration::from_millis(200) })
+            .then(press())
+            .then(release());
+        self.perform_actions(clicks).await.unwrap();
     }
 
     /// The visible text of the first element that `selector` finds.

@@ -150,6 +150,18 @@ impl Gateway {
         self.client.request(method, self.admin_url(path)).basic_auth(ADMIN.0, Some(ADMIN.1))
     }
 
+    /// A page of the console, as HTML.
+    pub async fn page(&self, path: &str) -> String {
+        self.admin(Method::GET, path).send().await.unwrap().text().await.unwrap()
+    }
+
+    /// Posts a form of the console, which must redirect, and gives the page that it leads to.
+    pub async fn post_form(&self, path: &str, form: &str) -> String {
+        let response = self.admin(Method::POST, path).body(form.to_owned()).send().await.unwrap();
+        assert_eq!(response.status(), 303);
+        self.page(response.headers()["location"].to_str().unwrap()).await
+    }
+
     /// Calls the API as a super admin: `"POST /apps/…/_wake"`.
     pub async fn call(&self, call: &str, body: Value) -> (u16, Value) {
         let (method, path) = call.split_once(' ').unwrap();

@@ -21,6 +21,7 @@ pub async fn create(simulator: &Simulator) -> anyhow::Result<Vec<DemoApp>> {
         min,
         max: min,
         boot_time: Duration::from_secs(seconds),
+        domains: vec![format!("{name}.example.com")],
         ..App::named(name)
     };
     let specs: [(App, Value, _, _); 5] = [

@@ -6,10 +6,13 @@ use std::{
     time::Duration,
 };
 
-use reaper_core::{Invalid, Range, Route, Settings, admin::Detected};
+use reaper_core::{Filters, Invalid, Range, Route, Settings, admin::Detected, span_as_written};
 use serde_json::{Value, json};
 
-use super::schema::{Control, SETTINGS};
+use super::{
+    fields::Fields,
+    schema::{Control, SETTINGS},
+};
 
 pub const RANGES: Rows = Rows {
     setting: "must_be_up_at",
@@ -43,141 +46,119 @@ pub fn version(route: &Route) -> String {
     BuildHasherDefault::<DefaultHasher>::new().hash_one(json!(route.reaper)).to_string()
 }
 
-/// The fields of a form or a query, where a name may repeat.
-#[derive(Default)]
-pub struct Fields(Vec<(String, String)>);
-
-impl Fields {
-    pub fn parse(encoded: &[u8]) -> Self {
-        Self(
-            form_urlencoded::parse(encoded)
-                .map(|(name, value)| (name.into(), value.replace("\r\n", "\n")))
-                .collect(),
-        )
-    }
-
-    pub fn one(&self, name: &'static str) -> &str {
-        self.all(name).next().unwrap_or_default()
-    }
-
-    fn all(&self, name: impl AsRef<str>) -> impl Iterator<Item = &str> {
-        self.0.iter().filter(move |(key, _)| key == name.as_ref()).map(|(_, value)| value.as_str())
-    }
-
-    fn rows(&self, rows: Rows) -> Vec<Row> {
-        let [first, second, third] =
-            rows.columns.map(|column| self.all([rows.prefix, column].concat()));
-        first.zip(second).zip(third).map(|((a, b), c)| [a, b, c].map(str::to_owned)).collect()
-    }
-}
-
 #[derive(Default)]
 pub struct Draft {
     /// By setting. A checkbox that is not ticked has no text.
     texts: BTreeMap<&'static str, String>,
+    /// By setting.
+    rows: BTreeMap<&'static str, Vec<Row>>,
     /// The [`version`] that the form was drawn from; by default, the current one.
     pub version: Option<String>,
-    pub ranges: Vec<Row>,
-    pub filters: Vec<Row>,
-    pub late_filters: Vec<Row>,
     /// The name of the app that Detect has just found.
     pub detected: Option<String>,
-    /// The path of the field that was refused, and why.
-    refusal: Option<(String, String)>,
+    pub problems: Vec<Invalid>,
 }
 
 impl Draft {
-    pub fn of(route: &Route, defaults: &Settings) -> Self {
-        let settings = route.reaper.as_ref().map_or(defaults, |slot| &slot.config);
+    pub fn of(settings: &Settings) -> Self {
         let values = json!(settings);
         let texts = SETTINGS
             .iter()
             .map(|setting| (&*setting.name, as_text(&values[&setting.name], &setting.control)));
-        let filter_row =
-            |filter| FILTERS.columns.map(|column| as_text(&json!(filter)[column], &Control::Text));
+        let filter_rows = |filters: &Filters| {
+            let row = |filter| {
+                FILTERS.columns.map(|column| as_text(&json!(filter)[column], &Control::Text))
+            };
+            filters.as_slice().iter().map(row).collect()
+        };
         let range_row = |range: &Range| {
             [range.days().to_string(), range.start().to_string(), range.end().to_string()]
         };
-        Self {
-            texts: texts.collect(),
-            ranges: settings.must_be_up_at.iter().map(range_row).collect(),
-            filters: settings.monitoring_filters.as_slice().iter().map(filter_row).collect(),
-            late_filters: settings.deliver_late.as_slice().iter().map(filter_row).collect(),
-            ..Self::default()
-        }
+        let rows = [
+            (RANGES.setting, settings.must_be_up_at.iter().map(range_row).collect()),
+            (FILTERS.setting, filter_rows(&settings.monitoring_filters)),
+            (LATE_FILTERS.setting, filter_rows(&settings.deliver_late)),
+        ];
+        Self { texts: texts.collect(), rows: rows.into(), ..Self::default() }
     }
 
     pub fn from_form(fields: &Fields) -> Self {
-        let is_filled = |cells: &[String]| cells.iter().any(|cell| !cell.trim().is_empty());
-        // A source is always selected, so it does not show that a row is meant.
-        let filters =
-            |kind| fields.rows(kind).into_iter().filter(|row| is_filled(&row[1..])).collect();
+        let texts =
+            SETTINGS.iter().map(|setting| (&*setting.name, fields.one(&setting.name).into()));
         Self {
-            texts: SETTINGS
-                .iter()
-                .map(|setting| (&*setting.name, fields.one(&setting.name).into()))
-                .collect(),
+            texts: texts.collect(),
+            rows: [RANGES, FILTERS, LATE_FILTERS]
+                .map(|kind| (kind.setting, kind.read(fields)))
+                .into(),
             version: fields.all("version").next().map(str::to_owned),
-            ranges: fields.rows(RANGES).into_iter().filter(|row| is_filled(row)).collect(),
-            filters: filters(FILTERS),
-            late_filters: filters(LATE_FILTERS),
             ..Self::default()
         }
-    }
-
-    /// Goes through the same reader as a file does. A blank field means the default.
-    pub fn settings(&self, defaults: &Settings) -> Result<Settings, Invalid> {
-        let mut json = json!({});
-        for setting in SETTINGS.iter() {
-            json[&setting.name] = from_text(self.text(&setting.name), &setting.control);
-        }
-        for (kind, rows) in
-            [(RANGES, &self.ranges), (FILTERS, &self.filters), (LATE_FILTERS, &self.late_filters)]
-        {
-            let item = |row: &Row| -> Value {
-                kind.columns
-                    .into_iter()
-                    .zip(row.iter().map(|cell| from_text(cell, &Control::Text)))
-                    .collect()
-            };
-            json[kind.setting] = rows.iter().map(item).collect();
-        }
-        Settings::from_json(&json, defaults)
     }
 
     pub fn text(&self, name: &str) -> &str {
         self.texts.get(name).map_or("", String::as_str)
     }
 
+    pub fn rows(&self, kind: Rows) -> &[Row] {
+        self.rows.get(kind.setting).map_or(&[], Vec::as_slice)
+    }
+
+    /// Whether a setting reads the same in both.
+    pub fn agrees_with(&self, other: &Self, name: &str) -> bool {
+        self.text(name) == other.text(name) && self.rows.get(name) == other.rows.get(name)
+    }
+
+    /// Each setting as a file would give it. A blank field is `null`.
+    pub fn values(&self) -> impl Iterator<Item = (&'static str, Value)> {
+        let plain = SETTINGS.iter().filter(|setting| setting.control != Control::Rows);
+        let plain = plain
+            .map(|setting| (&*setting.name, from_text(self.text(&setting.name), &setting.control)));
+        let lists = [RANGES, FILTERS, LATE_FILTERS].map(|kind| {
+            let item = |row: &Row| -> Value {
+                let cells = row.iter().map(|cell| from_text(cell, &Control::Text));
+                kind.columns.into_iter().zip(cells).collect()
+            };
+            (kind.setting, self.rows(kind).iter().map(item).collect())
+        });
+        plain.chain(lists)
+    }
+
     pub fn choose(&mut self, found: &Detected) {
-        self.set("app_id", found.app_id.to_string());
-        self.set("owner_id", found.owner_id.as_ref().map(ToString::to_string).unwrap_or_default());
+        self.texts.insert("app_id", found.app_id.to_string());
+        self.texts.insert(
+            "owner_id",
+            found.owner_id.as_ref().map(ToString::to_string).unwrap_or_default(),
+        );
         self.detected = Some(found.name.clone().unwrap_or_else(|| found.app_id.to_string()));
     }
 
-    pub fn blame(&mut self, invalid: &Invalid) {
-        self.refusal =
-            Some((invalid.field.trim_start_matches("config.").to_owned(), invalid.problem.clone()));
+    /// The first problem with the field at `path`, or with a part of it.
+    pub fn problem(&self, path: &str) -> Option<&Invalid> {
+        self.problems.iter().find(|invalid| {
+            let rest = invalid.field.strip_prefix(path);
+            rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
+        })
     }
+}
 
-    /// Why the field at `path`, or a part of it, was refused.
-    pub fn problem(&self, path: &str) -> Option<&str> {
-        self.refusal
-            .as_ref()
-            .filter(|(field, _)| field.starts_with(path))
-            .map(|(_, problem)| problem.as_str())
-    }
-
-    fn set(&mut self, name: &'static str, text: String) {
-        self.texts.insert(name, text);
+impl Rows {
+    fn read(self, fields: &Fields) -> Vec<Row> {
+        let [first, second, third] =
+            self.columns.map(|column| fields.all([self.prefix, column].concat()));
+        let rows = first.zip(second).zip(third).map(|((a, b), c)| [a, b, c].map(str::to_owned));
+        // A source is always selected, so it does not show that a row is meant.
+        let is_meant = |row: &Row| {
+            let mut cells = self.columns.iter().zip(row);
+            cells.any(|(column, cell)| *column != "source" && !cell.trim().is_empty())
+        };
+        rows.filter(is_meant).collect()
     }
 }
 
 fn as_text(value: &Value, control: &Control) -> String {
     match (control, value) {
         (Control::Duration, Value::Number(seconds)) => {
-            humantime::format_duration(Duration::from_secs(seconds.as_u64().unwrap_or(0)))
-                .to_string()
+            span_as_written(Duration::from_secs(seconds.as_u64().unwrap_or(0)))
         }
         (Control::Checkbox, Value::Bool(true)) => "on".to_owned(),
         (Control::Words, Value::Array(words)) => {

@@ -1,6 +1,6 @@
 //! The frame around every page, and the pieces that pages share.
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
 
 use axum::{
     extract::FromRequestParts,
@@ -8,9 +8,9 @@ use axum::{
     response::{IntoResponse, Redirect, Response},
 };
 use maud::{DOCTYPE, Markup, html};
-use reaper_core::{RouteId, Status, Timestamp, admin::Admin};
+use reaper_core::{Currency, RouteId, Status, Timestamp, admin::Admin};
 
-use super::words;
+use super::{fields::Fields, outcome::Outcome, words};
 use crate::{
     AdminRouter,
     auth::{Person, mount_point},
@@ -22,7 +22,8 @@ pub struct Page {
     pub admin: Admin,
     pub base: String,
     pub now: Timestamp,
-    notice: Option<Arc<str>>,
+    pub query: Fields,
+    site: AdminRouter,
 }
 
 impl FromRequestParts<AdminRouter> for Page {
@@ -30,64 +31,114 @@ impl FromRequestParts<AdminRouter> for Page {
 
     async fn from_request_parts(head: &mut Parts, site: &AdminRouter) -> Result<Self, ApiError> {
         let Person(admin) = Person::from_request_parts(head, site).await?;
-        Ok(Self { now: admin.now(), admin, base: mount_point(head), notice: site.notice.clone() })
+        let query = Fields::parse(head.uri.query().unwrap_or_default().as_bytes());
+        Ok(Self { now: admin.now(), admin, base: mount_point(head), query, site: site.clone() })
     }
+}
+
+pub fn home(base: &str) -> &str {
+    if base.is_empty() { "/" } else { base }
+}
+
+/// The whole document. `live` is the address from which the parts marked `data-live` are refreshed.
+pub fn document(
+    base: &str,
+    title: &str,
+    live: Option<&str>,
+    account: Markup,
+    content: Markup,
+) -> Markup {
+    html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                meta name="color-scheme" content="light dark";
+                title { (title) " · Reaper" }
+                link rel="icon" href="data:,";
+                link rel="stylesheet" href={ (base) "/console.css" };
+                script defer src={ (base) "/console.js" } {}
+            }
+            body data-base=(base) data-refresh=[live] {
+                a.skip href="#main" { "Skip to the content" }
+                header.bar {
+                    a.brand href=(home(base)) {
+                        svg width="20" height="20" viewBox="0 0 24 24" aria-hidden="true" {
+                            path d="M20.5 14.6A9 9 0 0 1 9.4 3.5a9 9 0 1 0 11.1 11.1z" {}
+                        }
+                        "Reaper"
+                    }
+                    (account)
+                }
+                main #main { (content) }
+            }
+        }
+    }
+}
+
+/// A page that has only one thing to say.
+pub fn message(heading: &str, advice: &str, link: Markup) -> Markup {
+    html! { section.card.empty { h1 { (heading) } p { (advice) } p { (link) } } }
 }
 
 impl Page {
     pub fn home(&self) -> &str {
-        if self.base.is_empty() { "/" } else { &self.base }
+        home(&self.base)
     }
 
     pub fn route_url(&self, id: &RouteId) -> String {
         format!("{}/routes/{id}", self.base)
     }
 
-    /// `live` is the address from which the parts marked `data-live` are refreshed.
-    pub fn frame(&self, title: &str, live: Option<&str>, content: Markup) -> Markup {
-        html! {
-            (DOCTYPE)
-            html lang="en" {
-                head {
-                    meta charset="utf-8";
-                    meta name="viewport" content="width=device-width, initial-scale=1";
-                    meta name="color-scheme" content="light dark";
-                    title { (title) " · Reaper" }
-                    link rel="icon" href="data:,";
-                    link rel="stylesheet" href={ (self.base) "/console.css" };
-                    script defer src={ (self.base) "/console.js" } {}
-                }
-                body data-base=(self.base) data-refresh=[live] {
-                    a.skip href="#main" { "Skip to the content" }
-                    header.bar {
-                        a.brand href=(self.home()) {
-                            svg width="20" height="20" viewBox="0 0 24 24" aria-hidden="true" {
-                                path d="M20.5 14.6A9 9 0 0 1 9.4 3.5a9 9 0 1 0 11.1 11.1z" {}
-                            }
-                            "Reaper"
-                        }
-                        span #offline.offline role="status" hidden { "Connection lost: this may be out of date" }
-                        span.soft { (self.admin.caller().name()) }
-                    }
-                    main #main {
-                        @if let Some(notice) = &self.notice { p.banner.note { (notice) } }
-                        (content)
-                    }
+    pub fn frame(
+        &self,
+        title: &str,
+        live: Option<&str>,
+        outcome: &Outcome,
+        content: Markup,
+    ) -> Markup {
+        let name = self.admin.caller().name();
+        let can_sign_out = self.site.authenticator.challenge().is_some();
+        let account = html! {
+            span.soft.account {
+                (name)
+                @if can_sign_out {
+                    " · " a #sign-out href={ (self.base) "/sign-out?" (Fields::encode([("as", name)])) } { "Sign out" }
                 }
             }
-        }
+        };
+        let content = html! {
+            div.messages {
+                p #offline.banner.warning role="status" hidden {}
+                (outcome.banner())
+            }
+            @if let Some(notice) = &self.site.notice { p.banner.note { (notice) } }
+            (content)
+            @if live.is_some() { p #as-of.soft.foot data-live { "As of " (self.exact_time(self.now, "%H:%M:%S %Z")) } }
+        };
+        document(&self.base, title, live, account, content)
     }
 
     pub fn respond(&self, page: Result<Markup, ApiError>) -> Response {
         page.map_or_else(|error| self.error(error), IntoResponse::into_response)
     }
 
-    /// After an action, so that a reload does not repeat it.
-    pub fn go_home_after<T>(&self, result: Result<T, impl Into<ApiError>>) -> Response {
-        result.map_or_else(
-            |error| self.error(error.into()),
-            |_| Redirect::to(self.home()).into_response(),
-        )
+    /// Ends a post. `url` may have a query.
+    pub fn redirect(&self, url: &str, outcome: Outcome) -> Response {
+        let (path, joint) = url.split_once('?').map_or((url, '?'), |(path, _)| (path, '&'));
+        let name = if outcome.has_failed() { "failed" } else { "done" };
+        let key = self.site.outcomes.leave(self.admin.caller().name(), path, outcome);
+        Redirect::to(&format!("{url}{joint}{name}={key}")).into_response()
+    }
+
+    /// Of the post that has led to the page at `path`, if one has.
+    pub fn take_outcome(&self, path: &str) -> Outcome {
+        let take = |key| self.site.outcomes.take(self.admin.caller().name(), path, key);
+        match self.query.one("failed") {
+            "" => take(self.query.one("done")).unwrap_or_default(),
+            key => take(key).unwrap_or_else(Outcome::lost),
+        }
     }
 
     pub fn error(&self, error: ApiError) -> Response {
@@ -95,25 +146,22 @@ impl Page {
             StatusCode::NOT_FOUND => {
                 "It may have been removed, or belong to a team that your key cannot see."
             }
-            StatusCode::FORBIDDEN => "Sign in with a key that has more rights.",
+            StatusCode::FORBIDDEN => "Sign out, and sign in with a key that has more rights.",
             _ => "Awake apps are served as usual. Try again in a moment.",
         };
-        let content = html! {
-            section.card.empty {
-                h1 { (words::sentence(&error.error)) }
-                p { (advice) }
-                p { a href=(self.home()) { "Back to the routes" } }
-            }
-        };
-        (error.status, self.frame("Error", None, content)).into_response()
+        let back = html! { a href=(self.home()) { "Back to the routes" } };
+        let content = message(&words::sentence(&error.error), advice, back);
+        (error.status, self.frame("Error", None, &Outcome::default(), content)).into_response()
+    }
+
+    /// In the reaper's zone.
+    pub fn exact_time(&self, at: Timestamp, format: &str) -> String {
+        at.utc().with_timezone(&self.admin.options().timezone).format(format).to_string()
     }
 
     /// "3 min ago" or "in 12 min", with the exact time behind it.
     pub fn time(&self, at: Timestamp) -> Markup {
-        let exact = at
-            .utc()
-            .with_timezone(&self.admin.options().timezone)
-            .format("%a %-d %b %Y, %H:%M:%S %Z");
+        let exact = self.exact_time(at, "%a %-d %b %Y, %H:%M:%S %Z");
         html! { time datetime=(at.utc().to_rfc3339()) title=(exact) { (words::relative(at, self.now)) } }
     }
 
@@ -125,9 +173,19 @@ impl Page {
         html! { div { dt { (label) } dd { (self.money(amount)) } } }
     }
 
-    pub fn would_have_saved(&self, amount: f64) -> Markup {
+    /// The amounts that are in no other figure.
+    pub fn amounts_apart(
+        &self,
+        would_have_saved: f64,
+        other_currencies: &BTreeMap<Currency, f64>,
+    ) -> Markup {
         html! {
-            @if amount > 0.0 { p.withheld { "Dry-run would have saved " strong { (self.money(amount)) } ". That is in no other figure." } }
+            @if would_have_saved > 0.0 {
+                p.apart { "Dry-run would have saved " strong { (self.money(would_have_saved)) } ". That is in no other figure." }
+            }
+            @for (currency, &amount) in other_currencies {
+                p.apart { "Another " strong { (currency.show(amount)) } " was saved while prices were read in " (currency) "." }
+            }
         }
     }
 }

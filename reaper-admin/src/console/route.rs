@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use axum::{extract::RawQuery, response::Response};
+use axum::{http::StatusCode, response::Response};
 use maud::{Markup, html};
 use reaper_core::{
     RouteId, Status, Transition, Visitor,
@@ -10,39 +10,21 @@ use reaper_core::{
 };
 
 use super::{
-    advice, charts,
-    draft::{Draft, Fields},
-    form,
+    advice, charts, form, history,
     layout::{Page, badge, confirmed},
     words,
 };
 use crate::{api::Id, error::ApiError};
 
-const HISTORY_SHOWN: usize = 12;
+const CLOUD_CONSOLE: &str = "https://console.clever-cloud.com/goto";
 const KEEP_UP_CHOICES: [(&str, &str); 5] =
     [("1h", "1 hour"), ("2h", "2 hours"), ("8h", "8 hours"), ("1d", "1 day"), ("7d", "1 week")];
 
-/// What the page has to say about the request that led to it.
-#[derive(Default)]
-pub struct Feedback {
-    pub saved: bool,
-    pub refusal: Option<String>,
-    /// The form as it was sent, if it was not saved.
-    pub draft: Option<Draft>,
+pub async fn show(page: Page, id: Result<Id<RouteId>, ApiError>) -> Response {
+    page.respond(async { render(&page, &id?.0).await }.await)
 }
 
-pub async fn show(
-    page: Page,
-    id: Result<Id<RouteId>, ApiError>,
-    RawQuery(query): RawQuery,
-) -> Response {
-    let saved = !Fields::parse(query.unwrap_or_default().as_bytes()).one("saved").is_empty();
-    page.respond(
-        async { render(&page, &id?.0, Feedback { saved, ..Feedback::default() }).await }.await,
-    )
-}
-
-pub async fn render(page: &Page, id: &RouteId, feedback: Feedback) -> Result<Markup, ApiError> {
+async fn render(page: &Page, id: &RouteId) -> Result<Markup, ApiError> {
     let detail = page.admin.route(id)?;
     let route = &detail.route;
     let view = View {
@@ -51,6 +33,7 @@ pub async fn render(page: &Page, id: &RouteId, feedback: Feedback) -> Result<Mar
         writes: page.admin.caller().may(Access::Write, route),
         url: page.route_url(id),
     };
+    let outcome = page.take_outcome(&view.url);
     let app = route.managed_app().and_then(|(app, _)| page.admin.app(&app).ok());
     let savings = detail.app_id.as_ref().and_then(|app| page.admin.app_savings(app).ok());
     let history = match &savings {
@@ -58,12 +41,14 @@ pub async fn render(page: &Page, id: &RouteId, feedback: Feedback) -> Result<Mar
         Some(savings) => page.admin.history(&savings.app_id).await.unwrap_or_default(),
         None => Vec::new(),
     };
-    let advice = match &app {
-        Some(app) => page.admin.advice(&app.app_id).await.ok(),
-        None => None,
+    let (advice, probe) = match &app {
+        Some(app) => (
+            page.admin.advice(&app.app_id).await.ok(),
+            page.admin.ready_path_status(&app.app_id).await.unwrap_or_default(),
+        ),
+        None => (None, None),
     };
     let action_url = view.writes.then(|| format!("{}/act", view.url));
-    let draft = feedback.draft.unwrap_or_else(|| Draft::of(route, &page.admin.defaults()));
     let content = html! {
         div #head.heading data-live {
             div {
@@ -72,18 +57,27 @@ pub async fn render(page: &Page, id: &RouteId, feedback: Feedback) -> Result<Mar
             }
             @if let Some(app) = app.as_ref().filter(|_| view.writes) { (view.actions(app)) }
         }
-        @if let Some(refusal) = &feedback.refusal { p.banner.bad role="alert" { "Nothing was done: " (refusal) "." } }
-        @if feedback.saved { p.banner.good role="status" { "The settings are saved, and apply on every node." } }
-        div #warnings data-live { @for warning in page.admin.route_warnings(id)? { p.banner.warning { (warning.message) } } }
+        div #warnings data-live {
+            @for warning in page.admin.route_warnings(id)? { p.banner.warning { (warning.message) } }
+            @if let Some((path, status)) = probe.filter(|(_, status)| !status.is_success()) { (not_ready(&path, status)) }
+        }
         div #state.columns data-live {
             section.card { (view.state(app.as_ref(), &history)) }
             @if let Some(savings) = savings.as_ref().filter(|savings| savings.enabled) { section.card { (view.savings(savings)) } }
         }
         div #advice data-live { @if let Some(advice) = &advice { section.card { (advice::render(page, advice, action_url.as_deref())) } } }
-        div #history data-live { @if !history.is_empty() { section.card { (view.history(&history)) } } }
-        (form::render(page, &detail, &draft, view.writes))
+        div #history data-live { @if !history.is_empty() { section.card { (history::render(page, &history)) } } }
+        div #form data-live { (form::render(page, &detail, app.as_ref(), outcome.draft.as_ref(), view.writes)) }
     };
-    Ok(page.frame(&route.name, Some(&view.url), content))
+    Ok(page.frame(&route.name, Some(&view.url), &outcome, content))
+}
+
+fn not_ready(path: &str, status: StatusCode) -> Markup {
+    html! {
+        p.banner.warning {
+            "The app answers, but its ready path " code { (path) } " gives " (status) ". It counts as ready only on a 2xx."
+        }
+    }
 }
 
 struct View<'a> {
@@ -178,7 +172,8 @@ impl View<'_> {
             }
             _ => &app.cause,
         };
-        let lasted = words::span(page.now.since(app.last_status_update));
+        let lasted =
+            words::span(page.now.since(app.asleep_since.unwrap_or(app.last_status_update)));
         html! {
             h2 {
                 @if app.status == Status::Error { "In error" } @else { (app.status.in_words()) } " for " (lasted)
@@ -203,6 +198,12 @@ impl View<'_> {
         let others: Vec<_> = app.routes.iter().filter(|&id| *id != self.detail.route.id).collect();
         let bypassing = page.admin.bypassing_domains(&app.app_id).unwrap_or_default();
         html! {
+            @if let Some(since) = app.asleep_since { dt { "Asleep since" } dd { (page.exact_time(since, "%a %-d %b, %H:%M %Z")) } }
+            dt { "Sleeps after" }
+            dd {
+                (words::span(Duration::from_millis(app.grace_period))) " without traffic"
+                @if !others.is_empty() { span.soft { " · the longest of its routes" } }
+            }
             @if let Some(until) = app.keep_up_until {
                 dt { "Kept up" }
                 dd { "ends " (page.time(until)) " " @if self.writes { (self.action("end_keep_up", html! { button.link { "End now" } })) } }
@@ -223,6 +224,11 @@ impl View<'_> {
                 @if let Some(ms) = app.usual_boot_ms { span.soft { " · starts in about " (words::span(Duration::from_millis(ms))) } }
                 div { code { (app.app_id) } }
             }
+            dt { "Clever Cloud" }
+            dd {
+                @if let Some(state) = &app.clever_state { code { (state) } " · " }
+                a href={ (CLOUD_CONSOLE) "/" (app.app_id) } rel="noreferrer" { "Open the app there" }
+            }
             @if !others.is_empty() { dt { "Shared with" } dd { @for id in others { div { a href=(page.route_url(id)) { (id) } } } } }
             @if !bypassing.is_empty() {
                 dt { "Also served on" }
@@ -232,19 +238,16 @@ impl View<'_> {
     }
 
     fn visitor(&self, visitor: &Visitor) -> Markup {
+        let may_be_filtered =
+            self.writes && visitor.route == self.detail.route.id && !visitor.may_be_browser();
+        let agent =
+            visitor.user_agent.as_deref().filter(|agent| may_be_filtered && !agent.is_empty());
         html! {
-            @if let Some(class) = visitor.class { (class.as_str()) " traffic: " }
-            (visitor.method) " on " (visitor.route) " from "
-            @match visitor.user_agent.as_deref().filter(|agent| !agent.is_empty()) {
-                Some(agent) => {
-                    code { (agent) } " "
-                    @if self.writes && visitor.route == self.detail.route.id && !visitor.may_be_browser() {
-                        (self.action("ignore", html! {
-                            button.link name="user_agent" value=(agent) title="Add a filter, so that it neither wakes the app nor keeps it up" { "Treat as monitoring" }
-                        }))
-                    }
-                }
-                None => "a client with no user agent",
+            (history::visitor(visitor)) " "
+            @if let Some(agent) = agent {
+                (self.action("ignore", html! {
+                    button.link name="user_agent" value=(agent) title="Add a filter, so that it neither wakes the app nor keeps it up" { "Treat as monitoring" }
+                }))
             }
         }
     }
@@ -259,7 +262,7 @@ impl View<'_> {
                 (page.figure("This month", savings.this_month))
                 div { dt { "Slept" } dd { (format!("{:.1}", savings.slept_hours)) " h" } }
             }
-            (page.would_have_saved(savings.would_have_saved))
+            (page.amounts_apart(savings.would_have_saved, &savings.other_currencies))
             p.soft {
                 @match &savings.cost {
                     Some(cost) => {
@@ -273,25 +276,6 @@ impl View<'_> {
                 }
             }
             (charts::bars(page, "Last 30 days", savings.last_30_days.iter().map(|day| (day.date.as_str(), day.saved))))
-        }
-    }
-
-    fn history(&self, history: &[Transition]) -> Markup {
-        let rows = |transitions: &[Transition]| {
-            html! {
-                table.history { tbody {
-                    @for transition in transitions {
-                        tr { td.soft { (self.page.time(transition.at)) } td { (badge(transition.to)) } td { (transition.cause) } }
-                    }
-                } }
-            }
-        };
-        let (recent, older) = history.split_at(history.len().min(HISTORY_SHOWN));
-        html! {
-            h2 { "History" }
-            (charts::week(self.page, history))
-            (rows(recent))
-            @if !older.is_empty() { details { summary { (older.len()) " earlier" } (rows(older)) } }
         }
     }
 }

@@ -5,73 +5,111 @@ use std::time::Duration;
 use axum::{
     body::Bytes,
     http::{StatusCode, header},
-    response::{Html, IntoResponse, Redirect, Response},
+    response::{Html, IntoResponse, Response},
 };
 use reaper_core::{
-    AppId, Filter, Filters, Invalid, Range, Route, RouteId, Settings, Source, Status,
-    admin::{Admin, AdminError, RouteDetail},
+    AppId, Filter, Filters, Invalid, Range, Route, RouteId, Status,
+    admin::{Access, Admin, AdminError},
     read,
 };
 
 use super::{
-    draft::{Draft, Fields, version},
+    draft::{Draft, version},
+    fields::Fields,
     layout::Page,
-    route::{self, Feedback},
+    outcome::Outcome,
+    validation,
 };
 use crate::{api::Id, error::ApiError};
+
+const SAVED: &str = "The settings are saved, and apply on every node.";
 
 /// A custom page is someone's HTML: it runs no script, loads nothing, and has no origin.
 const PREVIEW_POLICY: &str =
     "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'self'";
 
 pub async fn act(page: Page, Id(id): Id<RouteId>, body: Bytes) -> Response {
-    match carry_out(&page, &id, &Fields::parse(&body)).await {
-        Ok(()) => Redirect::to(&page.route_url(&id)).into_response(),
-        Err(error) => refuse(&page, &id, error, None).await,
-    }
+    let outcome = async |route: &Route| {
+        let result = carry_out(&page.admin, route, &Fields::parse(&body)).await;
+        result.map_or_else(Outcome::failed, Outcome::done)
+    };
+    post(&page, &id, outcome).await
 }
 
-async fn carry_out(page: &Page, id: &RouteId, fields: &Fields) -> Result<(), AdminError> {
+pub async fn save(page: Page, Id(id): Id<RouteId>, body: Bytes) -> Response {
     let admin = &page.admin;
-    let route = page.admin.route(id)?.route;
+    let fields = Fields::parse(&body);
+    let draft = Draft::from_form(&fields);
+    let outcome = async |route: &Route| match fields.one("do") {
+        "detect" => detect(admin, route, draft).await,
+        "disable" => disable(admin, route, draft).await,
+        "save" | "" => update(admin, route, draft).await,
+        _ => Outcome::failed(no_such_action()).with(draft),
+    };
+    post(&page, &id, outcome).await
+}
+
+async fn post(page: &Page, id: &RouteId, outcome: impl AsyncFnOnce(&Route) -> Outcome) -> Response {
+    let route = match page.admin.route(id) {
+        Ok(detail) if page.admin.caller().may(Access::Write, &detail.route) => detail.route,
+        Ok(_) => {
+            return page.error(ApiError::new(
+                StatusCode::FORBIDDEN,
+                "this needs the right to write the route",
+            ));
+        }
+        Err(error) => return page.error(error.into()),
+    };
+    page.redirect(&page.route_url(id), outcome(&route).await)
+}
+
+/// Each action names the state that it wants, so doing it twice changes nothing.
+async fn carry_out(
+    admin: &Admin,
+    route: &Route,
+    fields: &Fields,
+) -> Result<&'static str, AdminError> {
     if fields.one("do") == "revert" {
-        return admin.revert(id).await.map(drop);
+        admin.revert(&route.id).await?;
+        return Ok("The route has its own settings again.");
     }
     let (app, settings) =
         route.managed_app().ok_or(AdminError::NotFound("the reaper is off on this route"))?;
     match fields.one("do") {
-        "wake" => admin.wake(&app).await.map(drop),
+        "wake" => admin.wake(&app).await.map(|_| "The app is asked to wake."),
         "keep_up" => {
-            admin.keep_up(&app, read::duration(&fields.one("for").into())?).await.map(drop)
+            let span = read::duration(&fields.one("for").into())?;
+            admin.keep_up(&app, span).await.map(|_| "The app is kept up.")
         }
-        "end_keep_up" => admin.keep_up(&app, Duration::ZERO).await.map(drop),
-        "reap" => put_to_sleep(admin, &app).await,
-        "reset" => admin.reset(&app).await.map(drop),
+        "end_keep_up" => {
+            admin.keep_up(&app, Duration::ZERO).await.map(|_| "The app may sleep again.")
+        }
+        "reap" => put_to_sleep(admin, &app).await.map(|()| "The app is asked to stop."),
+        "reset" => admin.reset(&app).await.map(|_| "The app's state is read from the cloud again."),
         "follow_advice" => {
             let grace_period = read::period(&fields.one("grace_period").into())?;
             let ranges = match fields.one("days") {
                 "" => None,
                 days => Some(vec![Range::new(days, fields.one("start"), fields.one("end"))?]),
             };
-            admin.follow_advice(&app, grace_period, ranges).await
+            admin.follow_advice(&app, grace_period, ranges).await.map(|()| SAVED)
         }
         "ignore" => {
             let mut settings = settings.clone();
             let filter = Filter::user_agent(fields.one("user_agent"));
-            let others = settings
-                .monitoring_filters
-                .as_slice()
-                .iter()
-                .filter(|&other| *other != filter)
-                .cloned();
-            settings.monitoring_filters = Filters::new(others.chain([filter.clone()]).collect())?;
-            admin.edit(id, true, Some(settings)).await.map(drop)
+            let mut filters = settings.monitoring_filters.as_slice().to_vec();
+            filters.retain(|other| *other != filter);
+            filters.push(filter);
+            settings.monitoring_filters = Filters::new(filters)?;
+            admin
+                .edit(&route.id, true, Some(settings))
+                .await
+                .map(|_| "That user agent is now a filter.")
         }
         _ => Err(no_such_action()),
     }
 }
 
-/// After a double-click, the app is as it was asked to be, so that is no failure.
 async fn put_to_sleep(admin: &Admin, app: &AppId) -> Result<(), AdminError> {
     let Err(error) = admin.reap(app).await else { return Ok(()) };
     let is_done = matches!(admin.app(app)?.status, Status::WaitingForShutdown | Status::Down);
@@ -82,103 +120,63 @@ fn no_such_action() -> AdminError {
     Invalid::new("there is no such action").into()
 }
 
-pub async fn save(page: Page, Id(id): Id<RouteId>, body: Bytes) -> Response {
-    let admin = &page.admin;
-    let fields = Fields::parse(&body);
-    let mut draft = Draft::from_form(&fields);
-    let saved = match fields.one("do") {
-        "detect" => return detect(&page, &id, draft).await,
-        "disable" => admin.edit(&id, false, None).await,
-        "save" | "" => update(admin, &id, &mut draft).await,
-        _ => Err(no_such_action()),
-    };
-    match saved {
-        Ok(_) => Redirect::to(&format!("{}?saved=1", page.route_url(&id))).into_response(),
-        Err(error) => {
-            if let AdminError::Invalid(invalid) = &error {
-                draft.blame(invalid);
-            }
-            refuse(&page, &id, error, Some(draft)).await
-        }
+async fn disable(admin: &Admin, route: &Route, mut draft: Draft) -> Outcome {
+    // Its own change of the route must not count as someone else's.
+    draft.version.take_if(|drawn| *drawn == version(route));
+    let (typed, problems) = validation::read(&draft, &admin.defaults());
+    let is_as_saved =
+        problems.is_empty() && route.reaper.as_ref().is_some_and(|slot| slot.config == typed);
+    match admin.edit(&route.id, false, None).await {
+        Ok(_) if is_as_saved => Outcome::done("The reaper is off on this route."),
+        Ok(_) => Outcome::done("The reaper is off on this route. What you typed is still in the form, and is not saved.").with(draft),
+        Err(error) => Outcome::failed(error).with(draft),
     }
 }
 
-async fn update(admin: &Admin, id: &RouteId, draft: &mut Draft) -> Result<RouteDetail, AdminError> {
-    let current = admin.route(id)?;
-    let settings = draft.settings(&admin.defaults())?;
-    let saved = current.route.reaper.as_ref();
+async fn update(admin: &Admin, route: &Route, mut draft: Draft) -> Outcome {
+    let defaults = admin.defaults();
+    let saved = route.reaper.as_ref();
+    let before = saved.map_or(&defaults, |slot| &slot.config);
+    let (settings, mut problems) = validation::read(&draft, &defaults);
     // The form has been sent twice.
-    if saved.is_some_and(|slot| slot.enabled && slot.config == settings) {
-        return Ok(current);
+    if problems.is_empty() && saved.is_some_and(|slot| slot.enabled) && settings == *before {
+        return Outcome::done(SAVED);
     }
-    if draft.version.take_if(|drawn| *drawn != version(&current.route)).is_some() {
+    if draft.version.take_if(|drawn| *drawn != version(route)).is_some() {
         let reason = "the settings have changed since this form was opened. Reload to see them, or save again to replace them";
-        return Err(AdminError::Conflict(reason.to_owned()));
+        return Outcome::failed(AdminError::Conflict(reason.to_owned())).with(draft);
     }
-    let before = saved.map(|slot| &slot.config);
-    refuse_filter_for_everything(&settings, before)?;
-    refuse_unknown_apps(admin, &settings, before).await?;
-    admin.edit(id, true, Some(settings)).await
-}
-
-fn refuse_filter_for_everything(
-    settings: &Settings,
-    before: Option<&Settings>,
-) -> Result<(), Invalid> {
-    let known = before.map_or(&[][..], |before| before.monitoring_filters.as_slice());
-    let is_mistake = |filter: &Filter| {
-        !matches!(filter.source, Source::Header(_) | Source::Query(_))
-            && !known.contains(filter)
-            && filter.matches_anything()
+    let save = async {
+        problems.extend(validation::filters_for_everything(&settings, before));
+        problems.extend(admin.check_apps(&route.id, &settings).await?);
+        if problems.is_empty() {
+            admin.edit(&route.id, true, Some(settings)).await?;
+        }
+        Ok(())
     };
-    let Some(index) = settings.monitoring_filters.as_slice().iter().position(is_mistake) else {
-        return Ok(());
+    match save.await {
+        Ok(()) if problems.is_empty() => return Outcome::done(SAVED),
+        Err(AdminError::Invalid(mut invalid)) => {
+            invalid.field = invalid.field.trim_start_matches("config.").to_owned();
+            problems.push(invalid);
+        }
+        Err(error) if problems.is_empty() => return Outcome::failed(error).with(draft),
+        _ => {}
+    }
+    let summary = match &problems[..] {
+        [only] => format!("one field needs a change: {}", only.problem),
+        several => format!("{} fields need a change", several.len()),
     };
-    let problem = "this matches every request, so no visitor would wake the app";
-    Err(Invalid::new(problem).within(&format!("monitoring_filters[{index}].regex")))
+    draft.problems = problems;
+    Outcome::failed(Invalid::new(summary)).with(draft)
 }
 
-/// A mistyped id would release the real app. Other callers can only name their route's own apps.
-async fn refuse_unknown_apps(
-    admin: &Admin,
-    settings: &Settings,
-    before: Option<&Settings>,
-) -> Result<(), AdminError> {
-    fn named(settings: &Settings) -> impl Iterator<Item = (&'static str, &AppId)> {
-        let needs = settings.needs.iter().map(|app| ("needs", app));
-        settings.app_id.iter().map(|app| ("app_id", app)).chain(needs)
-    }
-    let known: Vec<_> = before.into_iter().flat_map(named).collect();
-    let new: Vec<_> = named(settings).filter(|entry| !known.contains(entry)).collect();
-    if new.is_empty() || !admin.caller().is_super_admin() {
-        return Ok(());
-    }
-    let apps = admin.cloud_apps().await?;
-    match new.into_iter().find(|(_, id)| apps.iter().all(|app| app.app_id != **id)) {
-        Some((field, id)) => Err(Invalid::new(format!("the token sees no app with the id {id}"))
-            .within(field)
-            .into()),
-        None => Ok(()),
-    }
-}
-
-async fn detect(page: &Page, id: &RouteId, mut draft: Draft) -> Response {
-    match page.admin.detect(id).await {
+async fn detect(admin: &Admin, route: &Route, mut draft: Draft) -> Outcome {
+    match admin.detect(&route.id).await {
         Ok(found) => draft.choose(&found),
-        Err(error @ AdminError::Forbidden(_)) => return refuse(page, id, error, Some(draft)).await,
-        Err(error) => draft.blame(&Invalid::new(error.to_string()).within("app_id")),
+        Err(error) => draft.problems.push(Invalid::new(error.to_string()).within("app_id")),
     }
-    page.respond(
-        route::render(page, id, Feedback { draft: Some(draft), ..Feedback::default() }).await,
-    )
-}
-
-async fn refuse(page: &Page, id: &RouteId, error: AdminError, draft: Option<Draft>) -> Response {
-    let ApiError { status, error } = error.into();
-    match route::render(page, id, Feedback { saved: false, refusal: Some(error), draft }).await {
-        Ok(markup) => (status, markup).into_response(),
-        Err(error) => page.error(error),
-    }
+    Outcome::default().with(draft)
 }
 
 /// The saved waiting page, or the one in the form that was sent.

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use http::StatusCode;
+
 use super::{Admin, AdminError, rights::Access};
 use crate::{
     leader::Snapshot,
-    model::{App, AppId, AppRecord, Transition},
+    model::{App, AppId, AppRecord, Failure, Phase, Transition},
 };
 
 impl Admin {
@@ -60,7 +62,30 @@ impl Admin {
     /// An app's transitions, latest first, also after its release.
     pub async fn history(&self, id: &AppId) -> Result<Vec<Transition>, AdminError> {
         self.caller.require_past(&*self.snapshot()?, id)?;
-        Ok(self.leader.replica.history(id).await?)
+        let mut history = self.leader.replica.history(id).await?;
+        let snapshot = self.snapshot()?;
+        for transition in &mut history {
+            self.caller.hide_foreign_visitor(&mut transition.woken_by, &snapshot);
+        }
+        Ok(history)
+    }
+
+    /// For an app that answers but is not ready: its ready path, and the status that this gives now.
+    pub async fn ready_path_status(
+        &self,
+        id: &AppId,
+    ) -> Result<Option<(String, StatusCode)>, AdminError> {
+        let probe = {
+            let snapshot = self.snapshot()?;
+            self.caller.require_app(Access::Read, &snapshot, id)?;
+            let phase = snapshot.record(id).phase;
+            let answers = phase == Phase::Failed(Failure::NotReady)
+                || phase.boot().is_some_and(|boot| boot.answers);
+            snapshot.catalogue.policy(id).probe().filter(|_| answers)
+        };
+        let Some(probe) = probe else { return Ok(None) };
+        let status = self.leader.cloud.probe_status(&probe).await;
+        Ok(probe.ready_path.zip(status))
     }
 
     pub(super) fn describe(&self, snapshot: &Snapshot, id: &AppId, record: &AppRecord) -> App {

@@ -14,6 +14,8 @@ use crate::{
     },
 };
 
+const NEEDS: &str = "needs";
+
 impl Admin {
     /// Turns the reaper on or off on a route. Without `config`, its settings are kept.
     ///
@@ -42,7 +44,9 @@ impl Admin {
                 declared => declared.or(current.app()),
             };
         }
-        self.require_own_apps(&current, &slot.config).await?;
+        if let Some(foreign) = self.foreign_apps(&current, &slot.config).await?.pop() {
+            return Err(AdminError::Forbidden(foreign.problem));
+        }
         let edit = |tx: &mut Transaction<'_>| {
             let versions = self.require_route(Access::Write, tx.snapshot, id)?;
             if versions.newest != current {
@@ -82,6 +86,30 @@ impl Admin {
         self.route(id)
     }
 
+    /// The apps in `settings` that the caller may not name on this route, or that the token does not
+    /// see, each under its field. A mistyped id would otherwise release the route's real app.
+    pub async fn check_apps(
+        &self,
+        id: &RouteId,
+        settings: &Settings,
+    ) -> Result<Vec<Invalid>, AdminError> {
+        let current = self.require_route(Access::Write, &*self.snapshot()?, id)?.newest.clone();
+        if !self.caller.is_super_admin() {
+            return self.foreign_apps(&current, settings).await;
+        }
+        let known: Vec<_> =
+            current.reaper.iter().flat_map(|slot| named_apps(&slot.config)).collect();
+        let mut new: Vec<_> = named_apps(settings).filter(|named| !known.contains(named)).collect();
+        if !new.is_empty() {
+            let apps = self.leader.cloud.directory().await?;
+            new.retain(|(_, id)| apps.iter().all(|profile| profile.app.id != **id));
+        }
+        let unseen = |(field, id)| {
+            Invalid::new(format!("the token sees no app with the id {id}")).within(field)
+        };
+        Ok(new.into_iter().map(unseen).collect())
+    }
+
     async fn guess_app(&self, id: &RouteId) -> Result<AppId, AdminError> {
         match self.detect(id).await {
             Ok(detected) => Ok(detected.app_id),
@@ -95,13 +123,13 @@ impl Admin {
     }
 
     /// Editing one route must not give power over another team's app.
-    async fn require_own_apps(
+    async fn foreign_apps(
         &self,
         current: &Route,
         settings: &Settings,
-    ) -> Result<(), AdminError> {
+    ) -> Result<Vec<Invalid>, AdminError> {
         if self.caller.is_super_admin() {
-            return Ok(());
+            return Ok(Vec::new());
         }
         let mut own = BTreeSet::new();
         let mut needed = BTreeSet::new();
@@ -111,16 +139,27 @@ impl Admin {
             needed.extend(route.reaper.iter().flat_map(|slot| slot.config.needs.clone()));
         }
         // Needing an app gives less than owning it, so what was only needed cannot become the route's app.
-        let named = settings
-            .app_id
-            .iter()
-            .chain(settings.needs.iter().filter(|app| !needed.contains(*app)));
-        let foreign: Vec<_> = named.filter(|app| !own.contains(*app)).collect();
-        let Some(first) = foreign.first() else { return Ok(()) };
-        let detected = self.detect(&current.id).await.ok().map(|detected| detected.app_id);
-        let refusal = format!(
-            "only a super admin may name an app that is not this route's own, such as {first}"
-        );
-        require(foreign.iter().all(|&app| Some(app) == detected.as_ref()), &refusal)
+        let is_allowed = |(field, app): &(&str, &AppId)| {
+            own.contains(*app) || (*field == NEEDS && needed.contains(*app))
+        };
+        let mut foreign: Vec<_> = named_apps(settings).filter(|named| !is_allowed(named)).collect();
+        if !foreign.is_empty()
+            && let Ok(detected) = self.detect(&current.id).await
+        {
+            foreign.retain(|(_, app)| **app != detected.app_id);
+        }
+        let refusal = |(field, app)| {
+            Invalid::new(format!(
+                "only a super admin may name an app that is not this route's own, such as {app}"
+            ))
+            .within(field)
+        };
+        Ok(foreign.into_iter().map(refusal).collect())
     }
+}
+
+/// Each with the name of its field.
+fn named_apps(settings: &Settings) -> impl Iterator<Item = (&'static str, &AppId)> {
+    let needs = settings.needs.iter().map(|app| (NEEDS, app));
+    settings.app_id.iter().map(|app| ("app_id", app)).chain(needs)
 }

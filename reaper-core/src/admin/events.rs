@@ -43,6 +43,7 @@ impl Events {
             let app = match &mut event {
                 Event::Transition(change) => {
                     self.caller.hide_foreign_routes(&mut change.app, &snapshot);
+                    self.caller.hide_foreign_visitor(&mut change.transition.woken_by, &snapshot);
                     Some(&change.app.app_id)
                 }
                 Event::Alert(alert) => {

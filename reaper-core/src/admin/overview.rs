@@ -61,7 +61,7 @@ pub struct Warning {
 pub enum WarningKind {
     /// The cloud refuses the token.
     TokenRefused,
-    /// The last sweep failed.
+    /// The last sweep failed, or another call found the cloud out of reach.
     SweepFailed,
     /// The store is out of reach.
     StoreUnreachable,
@@ -140,7 +140,9 @@ impl Admin {
             self.edit_warning(&snapshot, id),
             origin_warning(&snapshot, route),
         ];
-        Ok(warnings.into_iter().flatten().collect())
+        let of_install =
+            self.warnings(&snapshot).into_iter().filter(|_| route.managed_app().is_some());
+        Ok(of_install.chain(warnings.into_iter().flatten()).collect())
     }
 
     fn edit_warning(&self, snapshot: &Snapshot, route: &RouteId) -> Option<Warning> {
@@ -162,7 +164,7 @@ impl Admin {
             snapshot.nodes.values().filter(|node| node.written_at + patience < self.now()).count();
         let when = |applies: bool, message: &str| applies.then(|| message.to_owned());
         let store_error = self.leader.replica.error();
-        let sweep_error = cloud.sweep_error.filter(|_| !cloud.token_refused);
+        let sweep_error = cloud.call_error.or(cloud.sweep_error).filter(|_| !cloud.token_refused);
         let messages = [
             (
                 WarningKind::TokenRefused,
@@ -174,7 +176,7 @@ impl Admin {
             (
                 WarningKind::SweepFailed,
                 sweep_error
-                    .map(|error| format!("The last sweep failed ({error}). It is tried again.")),
+                    .map(|error| format!("The cloud is out of reach ({error}). Starts and stops wait until it answers.")),
             ),
             (
                 WarningKind::StoreUnreachable,

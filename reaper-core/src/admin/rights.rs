@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::AdminError;
 use crate::{
     leader::Snapshot,
-    model::{App, AppId, Route, RouteId, format::read_choice},
+    model::{App, AppId, Route, RouteId, Visitor, format::read_choice},
 };
 
 /// Someone whom the host has authenticated.
@@ -105,9 +105,12 @@ impl Caller {
     /// Leaves out what belongs to routes that the caller cannot read.
     pub(super) fn hide_foreign_routes(&self, app: &mut App, snapshot: &Snapshot) {
         app.routes.retain(|route| self.reads_route_id(snapshot, route));
-        for visitor in [&mut app.woken_by, &mut app.last_visitor] {
-            visitor.take_if(|visitor| !self.reads_route_id(snapshot, &visitor.route));
-        }
+        self.hide_foreign_visitor(&mut app.woken_by, snapshot);
+        self.hide_foreign_visitor(&mut app.last_visitor, snapshot);
+    }
+
+    pub(super) fn hide_foreign_visitor(&self, visitor: &mut Option<Visitor>, snapshot: &Snapshot) {
+        visitor.take_if(|visitor| !self.reads_route_id(snapshot, &visitor.route));
     }
 
     pub(super) fn reads_route_id(&self, snapshot: &Snapshot, id: &RouteId) -> bool {

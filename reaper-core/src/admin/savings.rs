@@ -29,6 +29,8 @@ pub struct Savings {
     pub total: f64,
     /// What the sleeps that dry-run withheld would have saved. It is in no other amount.
     pub would_have_saved: f64,
+    /// What was saved while prices were read in another currency. It is in no other amount.
+    pub other_currencies: BTreeMap<Currency, f64>,
     /// Since midnight, in the reaper's zone.
     pub today: f64,
     /// Since the first of the month.
@@ -64,6 +66,8 @@ pub struct AppSavings {
     pub total: f64,
     /// What the sleeps that dry-run withheld would have saved. It is in no other amount.
     pub would_have_saved: f64,
+    /// What was saved while prices were read in another currency. It is in no other amount.
+    pub other_currencies: BTreeMap<Currency, f64>,
     /// How long it has slept in all.
     pub slept_hours: f64,
     /// How many times.
@@ -190,7 +194,8 @@ impl Admin {
         let mut per_hour = 0.0;
         let mut apps_with_cost = 0;
         let mut would_have_saved = 0.0;
-        for app in snapshot.savers().filter(|app| self.caller.reads_app(&snapshot, app)) {
+        let readable = || snapshot.savers().filter(|app| self.caller.reads_app(&snapshot, app));
+        for app in readable() {
             let record = snapshot.record(app);
             figures.add(snapshot.ledgers.get(app), record.sleep.as_ref(), &options.currency);
             would_have_saved += snapshot.would_have_saved(app, now, &options.currency);
@@ -208,6 +213,7 @@ impl Admin {
             currency: options.currency.clone(),
             total: amount(figures.total),
             would_have_saved: amount(would_have_saved),
+            other_currencies: self.in_other_currencies(&snapshot, readable()),
             today: amount(figures.today()),
             this_month: amount(figures.this_month()),
             this_year: amount(figures.this_year()),
@@ -256,6 +262,7 @@ impl Admin {
             cost,
             total: amount(figures.total),
             would_have_saved: amount(snapshot.would_have_saved(id, now, currency)),
+            other_currencies: self.in_other_currencies(&snapshot, [id]),
             slept_hours: rounded(
                 hours(slept + sleep.map_or(Duration::ZERO, |sleep| now.since(sleep.since))),
                 2,
@@ -333,6 +340,33 @@ impl Admin {
         }
         rows.sort_by(|a, b| a.month.cmp(&b.month));
         Ok(rows)
+    }
+
+    fn in_other_currencies<'a>(
+        &self,
+        snapshot: &Snapshot,
+        apps: impl IntoIterator<Item = &'a AppId>,
+    ) -> BTreeMap<Currency, f64> {
+        let now = self.now();
+        let mut sums = BTreeMap::new();
+        for app in apps {
+            let ended =
+                snapshot.ledgers.get(app).into_iter().flat_map(|ledger| ledger.books.keys());
+            let running = snapshot
+                .record(app)
+                .sleep
+                .iter()
+                .filter_map(|sleep| Some(&sleep.rate.as_ref()?.currency));
+            let others: BTreeSet<_> = ended
+                .chain(running)
+                .filter(|currency| **currency != self.options().currency)
+                .collect();
+            for currency in others {
+                *sums.entry(currency.clone()).or_default() += snapshot.saved(app, now, currency);
+            }
+        }
+        sums.values_mut().for_each(|sum| *sum = amount(*sum));
+        sums
     }
 
     fn audience(&self, snapshot: &Snapshot, app: &AppId) -> Option<Vec<Audience>> {

@@ -98,7 +98,7 @@ fn log_transition(entry: &HistoryEntry) {
     let Transition { app_id: app, from, to, cause, .. } = &entry.transition;
     tracing::info!(%app, %from, %to, %cause, "transition");
     metrics::counter!("reaper_transitions_total", "to" => to.as_str()).increment(1);
-    if let Some(class) = entry.woken_by {
+    if let Some(class) = entry.transition.woken_by.as_ref().and_then(|visitor| visitor.class) {
         metrics::counter!("reaper_wakes_total", "class" => class.as_str()).increment(1);
     }
     if *from == Status::WaitingForUp && *to == Status::Up {

@@ -34,6 +34,8 @@ pub struct App {
     pub last_up_at: Option<Timestamp>,
     /// When it last became `Down`.
     pub last_down_at: Option<Timestamp>,
+    /// Since when it has been `Down`, while it is.
+    pub asleep_since: Option<Timestamp>,
     /// When the reaper last asked for a start or a stop.
     pub action_at: Option<Timestamp>,
     /// When the reaper last looked at it.

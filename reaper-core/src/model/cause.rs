@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Deserializer};
 
-use super::id::AppId;
+use super::{id::AppId, time::span_as_written};
 
 /// Why an app entered its state. `Display` gives the sentence.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -54,7 +54,7 @@ pub(crate) enum Cause {
     #[error("a deployment has succeeded")]
     Deployed,
 
-    #[error("no traffic for {}", humantime::format_duration(*.0))]
+    #[error("no traffic for {}", span_as_written(*.0))]
     Idle(Duration),
     #[error("put to sleep by {0}")]
     StoppedBy(String),
@@ -86,7 +86,7 @@ pub(crate) enum Cause {
     DeploymentCancelled,
     #[error("its deployment did not succeed, and the app does not run")]
     DownAfterDeployment,
-    #[error("the app did not {what} within {}", humantime::format_duration(*.limit))]
+    #[error("the app did not {what} within {}", span_as_written(*.limit))]
     TimedOut { what: Awaited, limit: Duration },
     /// The cloud refused a start, or bars the app, in its own words.
     #[error("{0}")]
@@ -102,6 +102,8 @@ pub(crate) enum Cause {
 pub(crate) enum Awaited {
     #[error("start")]
     Start,
+    #[error("answer its ready path with a 2xx")]
+    ReadyPath,
     #[error("stop")]
     Stop,
     #[error("show as running or stopped")]

@@ -42,7 +42,7 @@ pub use self::{
     },
     sleep::{Currency, EndedSleep},
     status::{Status, StaysUp, Transition, Visitor},
-    time::{Timestamp, span_in_words},
+    time::{Timestamp, span_as_written, span_in_words},
 };
 pub(crate) use self::{
     cause::{Awaited, Cause},

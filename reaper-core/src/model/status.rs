@@ -97,6 +97,9 @@ pub struct Transition {
     pub cause: String,
     /// When.
     pub at: Timestamp,
+    /// For the beginning of a wake that a request caused: that request.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub woken_by: Option<Visitor>,
 }
 
 /// All that the reaper keeps of a request.

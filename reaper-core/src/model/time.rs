@@ -62,6 +62,20 @@ pub(crate) fn backoff(failures: u32) -> Duration {
     Duration::from_secs((1 << failures.saturating_sub(1).min(5)).min(30))
 }
 
+/// A length of time as it is written in settings, exactly: `45d` or `1h 30m`.
+pub fn span_as_written(span: Duration) -> String {
+    let seconds = span.as_secs();
+    let parts = [
+        (seconds / 86_400, 'd'),
+        (seconds / 3600 % 24, 'h'),
+        (seconds / 60 % 60, 'm'),
+        (seconds % 60, 's'),
+    ];
+    let parts = parts.iter().filter(|(count, _)| *count > 0);
+    let parts: Vec<_> = parts.map(|(count, unit)| format!("{count}{unit}")).collect();
+    if parts.is_empty() { "0s".to_owned() } else { parts.join(" ") }
+}
+
 /// A length of time as people say it, rounded: `45 s`, `12 min`, `2 h` or `3 days`.
 pub fn span_in_words(span: Duration) -> String {
     match (span.as_millis() + 500) / 1000 {

@@ -60,6 +60,11 @@ pub trait Cloud: Send + Sync + 'static {
         Answer::Success
     }
 
+    /// The status that a probe gets, to show people why an app does not count as ready.
+    async fn probe_status(&self, _probe: &Probe) -> Option<http::StatusCode> {
+        None
+    }
+
     /// The domains and sizes of one owner's apps, in one call. Without them there is no
     /// *Detect* and no amount saved.
     async fn profiles(&self, _owner: &OwnerId) -> Result<Vec<Profile>, CloudError> {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::model::{
     Action, AppAlert, AppId, AppRecord, Cause, FinishedSleep, HistoryEntry, PendingCommand, Phase,
-    StartStep, Startup, StaysUp, Timestamp, TrafficClass, Transition, Trouble, millis,
+    StartStep, Startup, StaysUp, Timestamp, Transition, Trouble, millis,
 };
 
 /// What to store, and what to do once it is stored. Its record can be changed only from within
@@ -114,10 +114,10 @@ impl Decision {
             to: phase.status(),
             cause: cause.to_string(),
             at: self.now,
+            woken_by: None,
         };
         self.history.push(HistoryEntry {
             lasted_ms: millis(self.now.since(record.since)),
-            woken_by: None,
             sleep: record.past.unannounced_sleep.take(),
             transition,
         });
@@ -165,23 +165,20 @@ impl Decision {
         self.record.past.woken_by = self.record.wake.as_ref().and_then(|wake| wake.visitor.clone());
         let is_for_request = matches!(cause, Cause::Request | Cause::NeededBy(_));
         self.enter(Phase::Starting(Startup { step, ..Startup::default() }), cause);
-        let visitor = self.record.past.woken_by.as_ref().filter(|_| is_for_request);
-        if let Some(class) = visitor.and_then(|visitor| visitor.class) {
-            self.note_request_wake(class);
-        }
-    }
-
-    fn note_request_wake(&mut self, class: TrafficClass) {
-        let record = &mut self.record;
-        // Whoever has waited through a failed start gets the grace period.
-        if record.failed_starts.is_some() {
+        let visitor = self.record.past.woken_by.clone();
+        let Some(visitor) = visitor.filter(|visitor| is_for_request && visitor.class.is_some())
+        else {
             return;
-        }
-        let own_stop_at = record.past.last_command_at.filter(|_| record.stopped_by_reaper);
-        let asleep_since = own_stop_at.or(record.past.last_down_at).unwrap_or_default();
-        record.credit.note_request_wake(self.now, asleep_since);
+        };
         if let Some(entry) = self.history.last_mut() {
-            entry.woken_by = Some(class);
+            entry.transition.woken_by = Some(visitor);
+        }
+        // Whoever has waited through a failed start gets the grace period.
+        let record = &mut self.record;
+        if record.failed_starts.is_none() {
+            let own_stop_at = record.past.last_command_at.filter(|_| record.stopped_by_reaper);
+            let asleep_since = own_stop_at.or(record.past.last_down_at).unwrap_or_default();
+            record.credit.note_request_wake(self.now, asleep_since);
         }
     }
 

@@ -25,6 +25,13 @@ impl IdleRule<'_> {
             .or(forbidden)
     }
 
+    /// The reason to tell people. Traffic is beside the point while no stop is allowed anyway.
+    pub fn stays_up_because(&self) -> Option<StaysUp> {
+        let reason = self.stays_up();
+        let is_traffic = reason == self.in_use();
+        self.situation.stops_forbidden.filter(|_| is_traffic).or(reason)
+    }
+
     /// When the app will be stopped if nothing happens.
     pub fn reap_at(&self) -> Option<Timestamp> {
         let Situation { now, usage, policy, is_wanted, stops_forbidden, .. } = *self.situation;

@@ -132,7 +132,7 @@ impl Evaluation<'_> {
             return;
         }
         if self.record().phase.boot().is_some_and(|boot| boot.answers) {
-            return self.time_out(Awaited::Start, Failure::NotReady);
+            return self.time_out(Awaited::ReadyPath, Failure::NotReady);
         }
         // With the cloud out of reach, no start was sent. Then the next need not wait long.
         if startup.first_command_at.is_some() || self.record().phase.boot().is_some() {

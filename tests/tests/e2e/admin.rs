@@ -281,10 +281,8 @@ async fn an_edit_of_a_stored_route_lasts_until_it_is_reverted_or_the_route_is_pu
 #[tokio::test]
 async fn a_stale_form_overwrites_nothing_and_a_hidden_route_can_be_deleted() {
     let (_platform, site, mut gateway) = stage(shop(), patient()).await;
-    let stale = gateway
-        .admin(Method::POST, "/routes/shop/settings")
-        .form(&[("do", "save"), ("version", "1")]);
-    assert_eq!(stale.send().await.unwrap().status(), 409);
+    let page = gateway.post_form("/routes/shop/settings", "do=save&version=1").await;
+    assert!(page.contains("Nothing was done. The settings have changed"));
     assert_eq!(gateway.read("/routes/shop").await["origin"], "declared");
 
     gateway

@@ -6,13 +6,6 @@ use crate::prelude::*;
 
 const MARKUP: &str = "<img src=x id=injected>\"'";
 
-async fn sign_in(browser: &Browser, gateway: &Gateway, (id, secret): (&str, &str), path: &str) {
-    browser
-        .goto(&gateway.admin_url(path).replace("://", &format!("://{id}:{secret}@")))
-        .await
-        .unwrap();
-}
-
 #[tokio::test]
 async fn an_admin_enables_a_route_puts_it_to_sleep_and_disables_it() {
     let browser = Browser::open(true).await;
@@ -20,9 +13,9 @@ async fn an_admin_enables_a_route_puts_it_to_sleep_and_disables_it() {
     let site = platform.site(App { domains: vec!["shop.test".into()], ..shop() }).await;
     let routes = json!([{ "id": "shop", "domains": ["shop.test"], "targets": [site.url] }]);
     let gateway = Gateway::start(&platform, json!({ "routes": routes })).await;
-    sign_in(&browser, &gateway, ADMIN, "/").await;
+    browser.sign_in(&gateway, ADMIN, "/").await;
     browser.click("#kill-switch").await;
-    browser.sees(".banner", "The kill switch is on").await;
+    browser.sees("#head .banner", "The kill switch is on").await;
     browser.click(".confirm:has(#kill-switch) summary").await;
     assert_eq!(gateway.read("/kill-switch").await["enabled"], true);
     browser.click("#kill-switch").await;
@@ -44,6 +37,7 @@ async fn an_admin_enables_a_route_puts_it_to_sleep_and_disables_it() {
     let saved = &gateway.read("/routes/shop").await["reaper"]["config"];
     assert_eq!(saved["deliver_late"][0]["name"], "X-GitHub-Event");
 
+    browser.sees("#outcome", "saved").await;
     browser.fill("#ready_path", "/half-typ").await;
     gateway.get_with(&site, "/", ("user-agent", "Probe (v1.0)")).await;
     browser.sees("#state", "Probe (v1.0)").await;
@@ -101,7 +95,7 @@ async fn a_reader_finds_no_action_and_markup_stays_text() {
     for (path, times) in
         [("/", 3), ("/routes/shop", 3), ("/routes/odd", 2), ("/routes/shop/preview", 2)]
     {
-        sign_in(&browser, &gateway, ("reader", "s"), path).await;
+        browser.sign_in(&gateway, ("reader", "s"), path).await;
         let text = browser.text("body").await.unwrap();
         assert!(text.matches(MARKUP).count() >= times && !text.ends_with(" ran"), "{path}: {text}");
         let found = "[document.querySelectorAll('#injected, form[method=post] button').length, window.ran ?? false]";
@@ -110,48 +104,4 @@ async fn a_reader_finds_no_action_and_markup_stays_text() {
     assert_eq!(browser.eval("origin").await, "null");
     browser.goto(&gateway.url(&site, "/")).await.unwrap();
     browser.sees("h1", &format!("{MARKUP} {MARKUP} ran")).await;
-}
-
-#[tokio::test]
-async fn no_single_slip_takes_a_site_down_and_a_repeat_is_no_failure() {
-    let (platform, site, gateway) = stage(shop(), patient()).await;
-    let page = async || {
-        gateway.admin(Method::GET, "/routes/shop").send().await.unwrap().text().await.unwrap()
-    };
-    let post = async |path: &str, form: String| {
-        let response = gateway
-            .admin(Method::POST, &format!("/routes/shop/{path}"))
-            .body(form)
-            .send()
-            .await
-            .unwrap();
-        (response.status().as_u16(), response.text().await.unwrap())
-    };
-    let id = site.id.as_str();
-    for (form, problem) in [
-        (format!("app_id={}", &id[..id.len() - 1]), r#"id="app_id-note">The token sees no app"#),
-        (format!("app_id={id}&needs=app_typo"), r#"id="needs-note">The token sees no app"#),
-        (format!("app_id={id}&source=path&name=&regex=/health|"), "This matches every request"),
-    ] {
-        let (status, page) = post("settings", form).await;
-        assert!(status == 400 && page.contains(problem), "{status}: {problem}");
-    }
-    assert_eq!(gateway.read("/routes/shop").await["origin"], "declared");
-
-    gateway.get_with(&site, "/", ("user-agent", "Mozilla/5.0 (X11) Firefox/140.0")).await;
-    until("the visitor shows", async || page().await.contains("Firefox/140.0")).await;
-    assert!(!page().await.contains("Treat as monitoring"));
-
-    let drawn = page().await;
-    let version =
-        drawn.split(r#"name="version" value=""#).nth(1).unwrap().split('"').next().unwrap();
-    for _ in 0..2 {
-        assert_eq!(
-            post("settings", format!("version={version}&app_id={id}&grace_period=2h")).await.0,
-            303
-        );
-        assert_eq!(post("act", "do=reap".to_owned()).await.0, 303);
-    }
-    platform.reaches(&site, (0, 1)).await;
-    assert!(page().await.contains("Yes, revert"));
 }

@@ -67,8 +67,7 @@ async fn a_change_of_targets_ends_an_edit_with_a_warning() {
     reload(&mut gateway, |config| config["routes"][0]["targets"] = json!([other.url])).await;
     assert_eq!(gateway.read("/routes/shop").await["origin"], "declared");
     assert_eq!(gateway.read("/overview").await["warnings"][0]["kind"], "edit_ended");
-    let page =
-        gateway.admin(Method::GET, "/routes/shop").send().await.unwrap().text().await.unwrap();
+    let page = gateway.page("/routes/shop").await;
     assert!(page.contains("has ended"));
 }
 

@@ -81,8 +81,7 @@ async fn an_app_that_compares_origin_with_host_gets_a_suggestion_that_mends_it()
         request.send().await.unwrap().status()
     };
     let is_suggested = async |gateway: &Gateway| {
-        let page = gateway.admin(Method::GET, "/routes/shop").send().await.unwrap();
-        page.text().await.unwrap().contains("set rewrite_origin = true")
+        gateway.page("/routes/shop").await.contains("set rewrite_origin = true")
     };
     assert_eq!(post_from(&gateway, "http://other.example").await, 403);
     sleep(secs(1)).await;

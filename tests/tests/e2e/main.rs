@@ -10,6 +10,8 @@ mod client;
 mod clock;
 mod cluster;
 mod console;
+mod console_forms;
+mod console_pages;
 mod discovery;
 mod doctor;
 mod durability;

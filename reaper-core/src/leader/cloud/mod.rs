@@ -29,6 +29,8 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(30);
 /// What has been read of an access log by then is kept, and the rest is read the next time.
 const LOG_TIMEOUT: Duration = Duration::from_mins(5);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
+/// A page waits for this one.
+const SHOWN_PROBE_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(crate) type CommandAnswer = Result<Option<DeploymentId>, CloudError>;
 
@@ -66,7 +68,8 @@ impl CloudCaller {
     }
 
     pub fn health(&self) -> CloudHealth {
-        self.health.lock().clone()
+        let call_error = self.outage.lock().error().map(str::to_owned);
+        CloudHealth { call_error, ..self.health.lock().clone() }
     }
 
     pub fn take_alert(&self) -> Option<Alert> {
@@ -144,6 +147,10 @@ impl CloudCaller {
 
     pub async fn probe(&self, probe: &Probe) -> Answer {
         self.clock().within(PROBE_TIMEOUT, self.cloud.probe(probe)).await.unwrap_or(Answer::Silent)
+    }
+
+    pub async fn probe_status(&self, probe: &Probe) -> Option<http::StatusCode> {
+        self.clock().within(SHOWN_PROBE_TIMEOUT, self.cloud.probe_status(probe)).await.flatten()
     }
 
     /// Waits until the budget has room for a call that is not about one app.

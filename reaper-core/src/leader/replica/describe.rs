@@ -47,6 +47,8 @@ impl Snapshot {
             last_status_update: since,
             last_up_at: record.past.last_up_at,
             last_down_at: record.past.last_down_at,
+            asleep_since: (status == Status::Down)
+                .then(|| record.sleep.as_ref().map_or(since, |sleep| sleep.since)),
             action_at: record.past.last_command_at,
             last_check_at: since.max(swept_at.unwrap_or_default()),
             routes,
@@ -65,7 +67,7 @@ impl Snapshot {
                 .failed_starts
                 .map(|failed| failed.next_try)
                 .filter(|_| status != Status::WaitingForUp),
-            stays_up_because: idle_rule.as_ref().and_then(IdleRule::stays_up),
+            stays_up_because: idle_rule.as_ref().and_then(IdleRule::stays_up_because),
         }
     }
 

@@ -97,6 +97,8 @@ pub(crate) struct Lease {
 pub(crate) struct CloudHealth {
     pub swept_at: Option<Timestamp>,
     pub sweep_error: Option<String>,
+    /// The latest call of any kind found the cloud out of reach.
+    pub call_error: Option<String>,
     pub token_refused: bool,
     pub priced_at: Option<Timestamp>,
 }

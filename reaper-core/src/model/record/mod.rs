@@ -17,7 +17,6 @@ pub(crate) use self::{
 };
 use super::{
     cause::Cause,
-    class::TrafficClass,
     deployment::{Action, Progress},
     id::{DeploymentId, OwnerId},
     options::Options,
@@ -244,9 +243,6 @@ pub(crate) struct HistoryEntry {
     pub transition: Transition,
     /// How long the state before it lasted.
     pub lasted_ms: u64,
-    /// For the beginning of a wake that a request caused: that request's class.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub woken_by: Option<TrafficClass>,
     /// The sleep that has ended since the entry before.
     pub sleep: Option<FinishedSleep>,
 }
