@@ -68,8 +68,7 @@ impl Seats {
     /// Waits until a connection should end: at a shutdown, or in a crowd once it has had its turn.
     pub async fn asked_to_leave(&self, has_had_turn: impl Fn() -> bool) {
         loop {
-            // A token of its own, since each poll of a shared one takes a shared lock.
-            let asked = self.present.lock().child_token();
+            let asked = self.present.lock().clone();
             asked.cancelled().await;
             if has_had_turn() || self.closing.is_cancelled() {
                 return;

@@ -16,6 +16,11 @@ use std::{
 
 use anyhow::Context;
 use bytes::Bytes;
+use futures_util::{
+    StreamExt,
+    future::{Either, select},
+    stream::FuturesUnordered,
+};
 use http::{Request, Response};
 use http_body::Body;
 use hyper::{
@@ -195,18 +200,31 @@ impl Servers {
         });
         let mut connection =
             pin!(self.http.serve_connection_with_upgrades(TokioIo::new(Box::pin(stream)), service));
-        let is_mute = async {
-            tokio::time::sleep(FIRST_HEAD_TIMEOUT).await;
-            !has_asked.load(Relaxed)
+        // In a set of its own, it is polled when it is woken, and not again with every request.
+        let mut ending = FuturesUnordered::from_iter([reason_to_end(&seats, &has_asked)]);
+        let Either::Right((Some(Ending::AskedToLeave), _)) =
+            select(connection.as_mut(), ending.next()).await
+        else {
+            return;
         };
-        tokio::select! {
-            biased;
-            _ = connection.as_mut() => {}
-            true = is_mute => {}
-            () = seats.asked_to_leave(|| has_asked.load(Relaxed)) => {
-                connection.as_mut().graceful_shutdown();
-                _ = connection.await;
-            }
-        }
+        connection.as_mut().graceful_shutdown();
+        _ = connection.await;
+    }
+}
+
+/// Why the gateway ends a connection.
+enum Ending {
+    NoFirstRequest,
+    AskedToLeave,
+}
+
+async fn reason_to_end(seats: &Seats, has_asked: &AtomicBool) -> Ending {
+    let is_silent = async {
+        tokio::time::sleep(FIRST_HEAD_TIMEOUT).await;
+        !has_asked.load(Relaxed)
+    };
+    tokio::select! {
+        true = is_silent => Ending::NoFirstRequest,
+        () = seats.asked_to_leave(|| has_asked.load(Relaxed)) => Ending::AskedToLeave,
     }
 }

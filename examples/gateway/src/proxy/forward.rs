@@ -66,9 +66,11 @@ impl Passage {
         if !(matches!(head.method, Method::GET | Method::HEAD) && body.is_end_stream()) {
             return Box::pin(self.deliver_once(head, body, visit)).await;
         }
-        match self.forward(head.clone(), RequestBody::empty(), &mut visit, Reuse::Any).await {
+        // The original goes out, since it has room for more headers and a copy has none.
+        let spare = head.clone();
+        match self.forward(head, RequestBody::empty(), &mut visit, Reuse::Any).await {
             Ok(response) if !is_platform_refusal(response.status(), response.headers()) => response,
-            first => Box::pin(self.repeat(head, first, visit)).await,
+            first => Box::pin(self.repeat(spare, first, visit)).await,
         }
     }
 
