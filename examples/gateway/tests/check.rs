@@ -112,12 +112,14 @@ fn the_toml_in_the_manual_is_accepted() {
         include_str!("../../../docs/settings.md"),
         include_str!("../../../docs/clustering.md"),
         include_str!("../../../docs/review-apps.md"),
+        include_str!("../../../docs/getting-started.md"),
+        include_str!("../../../docs/staging-system.md"),
     ];
     let blocks: Vec<_> = pages
         .iter()
         .flat_map(|page| page.split("```toml").skip(1))
         .filter_map(|rest| rest.split("```").next())
         .collect();
-    assert_eq!(blocks.len(), 6);
+    assert_eq!(blocks.len(), 8);
     blocks.into_iter().for_each(|block| _ = check(".toml", block).unwrap());
 }
