@@ -234,16 +234,18 @@ impl Store for SqliteStore {
 
     async fn changes(&self, since: Revision) -> Result<Changes, StoreError> {
         const PRESENT: &str = "SELECT key, revision, written_at, value FROM reaper_records
-            WHERE revision > ? AND live AND value IS NOT NULL ORDER BY revision, key";
+            WHERE revision > ? AND live AND value IS NOT NULL";
         const NEWER: &str = "SELECT key, revision, written_at, value FROM reaper_records
-            WHERE revision > ? ORDER BY revision, key";
+            WHERE revision > ?";
         self.run(async {
             let mut tx = self.pool().begin().await?;
             let (_, revision) = head(&mut tx).await?;
             let query =
                 sqlx::query_as(if since == Revision::NONE { PRESENT } else { NEWER }).bind(since.0);
-            let records = records(query.fetch_all(&mut *tx).await?);
+            let mut records = records(query.fetch_all(&mut *tx).await?);
             tx.commit().await?;
+            // SQLite would copy each value several times to sort it, and one may have megabytes.
+            records.sort_unstable_by(|a, b| (a.revision, &a.key).cmp(&(b.revision, &b.key)));
             Ok(Changes { revision, now: SystemClock.now(), records })
         })
         .await

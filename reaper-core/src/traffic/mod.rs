@@ -9,7 +9,7 @@ mod signals;
 
 use std::time::Duration;
 
-use http::HeaderMap;
+use http::{HeaderMap, HeaderName};
 use parking_lot::Mutex;
 
 pub(crate) use self::{
@@ -96,11 +96,10 @@ impl RequestKind {
     /// The kind of a request that a mark or a filter sets apart from the app's traffic.
     #[inline]
     pub fn if_set_apart(settings: &Settings, head: RequestHead<'_>) -> Option<Self> {
+        static REAPER: HeaderName = HeaderName::from_static(header::REAPER);
+        static MONITORING: HeaderName = HeaderName::from_static(header::MONITORING);
         // Comparing a request's few names, mostly by their length, is cheaper than hashing two.
-        let is_marked = head
-            .headers
-            .keys()
-            .any(|name| matches!(name.as_str(), header::REAPER | header::MONITORING));
+        let is_marked = head.headers.keys().any(|name| name == REAPER || name == MONITORING);
         if is_marked && let Some(kind) = Self::from_marks(head.headers) {
             Some(kind)
         } else if head.uri.query() == Some(header::WAKE_QUERY) {

@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, reason = "a benchmark")]
 
+mod commands;
 mod peers;
 mod proxy;
 mod scale;
@@ -27,6 +28,8 @@ async fn main() {
         "held" => wake::held(),
         "engine" => scale::engine(),
         "admin" => scale::admin(),
-        "cluster" => scale::cluster()
+        "cluster" => scale::cluster(),
+    "estimate" => commands::estimate(),
+    "terminal" => commands::terminal()
     );
 }

@@ -21,9 +21,7 @@ use reaper_tests::{
 use serde_json::{Map, Value, json};
 use tokio::time::sleep;
 
-use crate::tools::{fleet, heading, knows_every_app, load, memory, ms, setup, spin};
-
-const NOWHERE: &str = "http://127.0.0.1:1";
+use crate::tools::{NOWHERE, fleet, heading, knows_every_app, load, memory, ms, setup, spin};
 
 pub async fn engine() {
     heading(&[
@@ -128,6 +126,18 @@ fn past(site: &Site) -> impl Iterator<Item = Write> {
     history.into_iter().chain([write(format!("ledger/{}", site.id), Shelf::Live, &ledger)])
 }
 
+/// 28 days in which every hour has six bursts of each class.
+fn activity(site: &Site) -> impl Iterator<Item = Write> {
+    let this_hour = SystemClock.now().0 / 3_600_000;
+    (0..28 * 24).map(move |hours_ago| {
+        let start = (this_hour - hours_ago - 1) * 3600;
+        let bursts: Vec<_> = (0..6).map(|n| [start + n * 600, start + n * 600 + 120]).collect();
+        let row = json!({ "real": bursts, "unproven": bursts, "noise": bursts });
+        let key = format!("activity/{}/{hours_ago:03}", site.id);
+        Write { key, shelf: Shelf::Archive, value: Some(row.to_string()) }
+    })
+}
+
 pub async fn admin() {
     let platform = Platform::new().await;
     let sites = fleet(&platform, 10_000, &App::named(""), NOWHERE);
@@ -140,6 +150,9 @@ pub async fn admin() {
             .await
             .unwrap();
     }
+    let timed: Vec<_> = sites.iter().step_by(997).collect();
+    let writes = timed.iter().copied().flat_map(activity).collect();
+    store.commit(&Batch { expect: Vec::new(), writes }).await.unwrap();
     let began = Instant::now();
     let gateway = setup.start().await;
     knows_every_app(&gateway).await;
@@ -147,10 +160,10 @@ pub async fn admin() {
     println!("| starting on that store | {:.0} |", ms(began));
     sleep(secs(5)).await;
     let paths = "/api/apps/{id} /api/apps/{id}/history /api/apps/{id}/savings /api/savings /api/apps /api/routes /api/overview \
-                 /api/savings.csv / /?sort=saved /?sort=reap_at /?q=app99 /routes/app7";
+                 /api/apps/{id}/advice /api/savings.csv / /?sort=saved /?sort=reap_at /?q=app99 /routes/app0";
     for path in paths.split_whitespace() {
         let mut times = Vec::new();
-        for site in sites.iter().step_by(997) {
+        for site in &timed {
             let began = Instant::now();
             let response = gateway
                 .admin(Method::GET, &path.replace("{id}", site.id.as_str()))

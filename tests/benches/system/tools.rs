@@ -12,6 +12,9 @@ use reaper_tests::{
 };
 use serde_json::{Value, json};
 
+/// A target for apps that get no request.
+pub const NOWHERE: &str = "http://127.0.0.1:1";
+
 pub fn heading(columns: &[&str]) {
     println!("\n| {} |\n|{}", columns.join(" | "), "---|".repeat(columns.len()));
 }
