@@ -93,6 +93,7 @@ let timer;
 let isRefreshing = false;
 let isPosting = false;
 let posts = 0;
+let keystrokes = 0;
 
 function updateIn(delay) {
   clearTimeout(timer);
@@ -122,15 +123,16 @@ function listen() {
   events = new EventSource(location.origin + base + "/api/events");
   // The next refresh that succeeds opens it again.
   events.onerror = () => events.close();
-  events.addEventListener("transition", () => {
-    if (Date.now() - promptedAt < 300) return;
+  events.addEventListener("transition", ({ data }) => {
+    const isElsewhere = byId("settings") && !JSON.parse(data).app.routes.some((id) => refresh.endsWith("/" + id));
+    if (isElsewhere || Date.now() - promptedAt < 300) return;
     promptedAt = Date.now();
     updateIn(300);
   });
 }
 
 if (refresh) {
-  if (/[?&](done|failed)=/.test(location.search)) history.replaceState(null, "", refresh);
+  if (/[?&](done|result)=/.test(location.search)) history.replaceState(null, "", refresh);
   listen();
   updateIn(REFRESH_MS);
   setInterval(markOldParts, 1000);
@@ -147,6 +149,7 @@ document.addEventListener("submit", async (event) => {
   if (isPosting) return;
   isPosting = true;
   posts += 1;
+  const keystrokesBefore = keystrokes;
   report("note", "Working…");
   const body = new URLSearchParams(new FormData(form, submitter));
   const answer = await load(form.getAttribute("action"), POST_TIMEOUT_MS, { method: "POST", body });
@@ -157,7 +160,8 @@ document.addEventListener("submit", async (event) => {
   }
   // An outcome that was lost comes with the saved settings, which must not replace the typed ones.
   const hasLostForm = answer.page.querySelector("#outcome .bad") && !answer.page.querySelector("[data-unsaved]");
-  show(answer.page, form.id === "settings" && hasLostForm ? document.body : form);
+  const keepsTyping = form.id === "settings" && (hasLostForm || keystrokes !== keystrokesBefore);
+  show(answer.page, keepsTyping ? document.body : form);
   byId("outcome").replaceChildren(...answer.page.getElementById("outcome").childNodes);
   document.querySelector("#settings [autofocus]")?.focus();
   fadeGoodNews();
@@ -177,7 +181,10 @@ function fadeGoodNews() {
 }
 fadeGoodNews();
 
-const noteTyping = (target) => target.closest("#settings")?.setAttribute("data-unsaved", "");
+function noteTyping(target) {
+  keystrokes += 1;
+  target.closest("#settings")?.setAttribute("data-unsaved", "");
+}
 document.addEventListener("input", ({ target }) => noteTyping(target));
 
 document.addEventListener("click", (event) => {

@@ -26,7 +26,7 @@ pub struct AdminRouter {
     authenticator: Arc<dyn Authenticate>,
     notice: Option<Arc<str>>,
     wrong_tries: Arc<wrong_tries::WrongTries>,
-    outcomes: Arc<console::Outcomes>,
+    post_results: Arc<console::PostResults>,
 }
 
 impl AdminRouter {
@@ -37,7 +37,7 @@ impl AdminRouter {
             authenticator: Arc::new(authenticator),
             notice: None,
             wrong_tries: Arc::default(),
-            outcomes: Arc::default(),
+            post_results: Arc::default(),
         }
     }
 

@@ -58,7 +58,9 @@ pub mod read {
 pub mod replay {
     pub use crate::{
         model::Activity,
-        savings::{Advice, Assumptions, Choice, Fate, Forecast, HOURS_A_MONTH, Replay, Totals},
+        savings::{
+            Advice, Assumptions, Choice, Forecast, HOURS_A_MONTH, Replay, RequestResult, Totals,
+        },
         traffic::{Classifier, Effect, PastRequest, has_succeeded},
     };
 }
@@ -83,5 +85,5 @@ pub use self::{
     },
     ports::{Clock, cloud, link, store},
     reaper::{Builder, Reaper, Task},
-    routing::DomainIndex,
+    routing::{DiscoveryPreview, DomainIndex, unwatched_domains},
 };

@@ -19,7 +19,7 @@ fn a_request_that_is_admitted_is_seen_by_whoever_closes_the_gate() {
             thread::spawn(move || {
                 let admitted = stripes[index].enter(Weight::Real) != Passage::Closed;
                 if finishes || !admitted {
-                    stripes[index].leave(Weight::Real, Weight::Real);
+                    stripes[index].leave(Weight::Real);
                 }
                 admitted
             })

@@ -70,8 +70,7 @@ async fn main() -> anyhow::Result<()> {
         if let Event::Transition(change) = event {
             let name = change.app.name.unwrap_or_default();
             let transition = change.transition;
-            let time =
-                transition.at.utc().with_timezone(&admin.options().timezone).format("%H:%M:%S");
+            let time = transition.at.local(admin.options().timezone).format("%H:%M:%S");
             println!("{time}  {name:<15} {:<19} {}", transition.to, transition.cause);
         }
     }

@@ -132,7 +132,7 @@ pub async fn live(
     let mut dice = fastrand::Rng::with_seed(7);
     while clock.now() < end {
         clock.sleep(STEP).await;
-        let time = clock.now().utc().with_timezone(&options.timezone);
+        let time = clock.now().local(options.timezone);
         // There are 30 steps in a working day.
         let steps_per_visit = if time.weekday().number_from_monday() <= 5 { 30 } else { 200 };
         for (route, visits) in routes.iter().filter(|_| (9..19).contains(&time.hour())) {

@@ -36,6 +36,9 @@ async fn the_demo_has_a_past_and_an_app_that_sleeps_and_wakes() {
     assert!(read("").await.text().await.unwrap().contains("simulated"));
     let page = read("routes/shop-staging").await.text().await.unwrap();
     assert!(page.contains("Waits a week") && page.contains("follow_advice"), "{page}");
+    let detect = client.post(format!("{}api/routes/marketing-site/_detect", console[2]));
+    let detected = detect.basic_auth("demo", console.last()).send().await.unwrap();
+    assert_eq!(detected.json::<Value>().await.unwrap()["name"], "marketing-site");
     demo.says("shop-staging    Down").await;
     demo.says("sleeps on: a ").await;
     assert!(client.get(shop).send().await.unwrap().text().await.unwrap().contains("is awake"));

@@ -18,10 +18,10 @@ pub fn run(source: &Source) -> anyhow::Result<()> {
         print(route.id.as_str(), &treatment, route)?;
     }
     for (index, rule) in routes.rules.iter().enumerate() {
-        let example = rule.route_for(&"app_id".parse()?, "name")?;
+        let example = rule.route_for(&"app_id".parse()?, "my-app")?;
         let settings = example.managed_app().map(|(_, settings)| summary(settings));
         let treatment = format!(
-            "serves each app on {} with {}",
+            "would serve an app named my-app on {} with {}",
             example.domains.iter().map(ToString::to_string).collect::<String>(),
             settings.as_deref().unwrap_or("the reaper off"),
         );
@@ -31,7 +31,14 @@ pub fn run(source: &Source) -> anyhow::Result<()> {
         0 => String::new(),
         count => format!(", {count} discovery rules"),
     };
-    let mode = if config.options.dry_run { ", in dry-run" } else { "" };
+    let is_empty = routes.list.is_empty() && routes.rules.is_empty();
+    let mode = if config.options.dry_run {
+        ", in dry-run"
+    } else if is_empty {
+        ""
+    } else {
+        ", live: idle apps will be stopped"
+    };
     terminal::print(format!("ok: {} routes{rules}{mode}", routes.list.len()))
 }
 

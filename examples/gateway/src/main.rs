@@ -45,13 +45,13 @@ enum Command {
     /// Serve, and reload the routes when the file changes or on SIGHUP
     Run(Source),
     /// Show the apps of a running gateway, or one of them
-    Status(remote::Status),
+    Status(remote::StatusCommand),
     /// Wake an app
-    Wake(remote::Wake),
+    Wake(remote::WakeCommand),
     /// Put an app to sleep now, whatever its traffic
-    Sleep(remote::Sleep),
+    Sleep(remote::SleepCommand),
     /// Show the money saved
-    Savings(remote::Savings),
+    Savings(remote::SavingsCommand),
 }
 
 /// This runtime has the reaper's task, the admin port and reloads. Requests have their own.

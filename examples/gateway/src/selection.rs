@@ -7,9 +7,6 @@ use reaper_clevercloud::{CleverCloud, InventoryEntry};
 use reaper_core::{Clock, SystemClock, Timestamp};
 use wildmatch::WildMatch;
 
-/// What the engine allows itself by default.
-const CALLS_PER_SECOND: u32 = 5;
-
 #[derive(clap::Args)]
 pub struct Selection {
     /// Only apps whose name fits this pattern, such as 'shop-*'. It can be repeated
@@ -22,7 +19,7 @@ pub struct Selection {
 
 /// The client for a command that runs without the engine, which would pace its calls.
 pub fn paced_cloud() -> anyhow::Result<CleverCloud> {
-    Ok(CleverCloud::from_env()?.paced(CALLS_PER_SECOND))
+    Ok(CleverCloud::from_env()?.paced(reaper_core::Tuning::default().max_calls_per_second))
 }
 
 /// As far back as the platform keeps logs.

@@ -9,7 +9,7 @@ use reaper_core::{
     replay::Choice,
 };
 
-use super::{layout::Page, words};
+use super::{layout::confirmed, page::Page, words};
 
 /// `action_url` is absent for a caller who may not apply a choice.
 pub fn render(page: &Page, advice: &AppAdvice, action_url: Option<&str>) -> Markup {
@@ -53,7 +53,7 @@ fn table(page: &Page, choices: &[Choice], action_url: Option<&str>) -> Markup {
 
 fn row(page: &Page, choice: &Choice, action_url: Option<&str>) -> Markup {
     let forecast = choice.forecast;
-    let grace_period = words::span(Duration::from_secs(choice.grace_period));
+    let grace_period = words::exact_span(Duration::from_secs(choice.grace_period));
     let range = choice.must_be_up_at.iter().flatten().next();
     let hours = |range: &Range| format!("up {}, {}–{}", range.days(), range.start(), range.end());
     html! {
@@ -65,17 +65,27 @@ fn row(page: &Page, choice: &Choice, action_url: Option<&str>) -> Markup {
             td.number {
                 @if choice.is_present { span.soft { "in force" } }
                 @else if let Some(url) = action_url {
-                    form method="post" action=(url) {
-                        input type="hidden" name="grace_period" value=(choice.grace_period);
-                        @if let Some(range) = range {
-                            input type="hidden" name="days" value=(range.days());
-                            input type="hidden" name="start" value=(range.start());
-                            input type="hidden" name="end" value=(range.end());
-                        }
-                        button.link name="do" value="follow_advice" aria-label={ "Apply: " (choice.name) } { "Apply" }
+                    @if range.is_some() {
+                        (confirmed("Apply", "This range replaces any that the app's routes have now.", apply(choice, url, "primary", "Yes, apply it")))
+                    } @else {
+                        (apply(choice, url, "link", "Apply"))
                     }
                 }
             }
+        }
+    }
+}
+
+fn apply(choice: &Choice, url: &str, style: &str, label: &str) -> Markup {
+    html! {
+        form method="post" action=(url) {
+            input type="hidden" name="grace_period" value=(choice.grace_period);
+            @if let Some(range) = choice.must_be_up_at.iter().flatten().next() {
+                input type="hidden" name="days" value=(range.days());
+                input type="hidden" name="start" value=(range.start());
+                input type="hidden" name="end" value=(range.end());
+            }
+            button.(style) name="do" value="follow_advice" aria-label={ (label) ": " (choice.name) } { (label) }
         }
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use maud::{Markup, html};
 use reaper_core::{Status, Timestamp, Transition};
 
-use super::{layout::Page, words};
+use super::{page::Page, words};
 
 const DAY: Duration = Duration::from_secs(86_400);
 
@@ -39,9 +39,7 @@ pub fn week(page: &Page, history: &[Transition]) -> Markup {
     let sleeps = stretches.iter().filter(|(transition, _)| transition.to == Status::Down);
     let asleep = sleeps.map(|(transition, end)| end.since(transition.at.max(start))).sum();
     let summary = format!("asleep for {}", words::span(asleep));
-    let date = |days| {
-        (start + days * DAY).utc().with_timezone(&page.admin.options().timezone).format("%a %-d")
-    };
+    let date = |days| (start + days * DAY).local(page.admin.options().timezone).format("%a %-d");
     html! {
         figure.chart.week {
             figcaption {

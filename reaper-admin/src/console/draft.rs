@@ -27,6 +27,7 @@ pub const FILTERS: Rows = Rows {
     fresh: [""; 3],
 };
 pub const LATE_FILTERS: Rows = Rows { setting: "deliver_late", prefix: "late_", ..FILTERS };
+const ALL_ROWS: [Rows; 3] = [RANGES, FILTERS, LATE_FILTERS];
 
 /// A list setting that is edited as rows.
 #[derive(Clone, Copy)]
@@ -87,9 +88,7 @@ impl Draft {
             SETTINGS.iter().map(|setting| (&*setting.name, fields.one(&setting.name).into()));
         Self {
             texts: texts.collect(),
-            rows: [RANGES, FILTERS, LATE_FILTERS]
-                .map(|kind| (kind.setting, kind.read(fields)))
-                .into(),
+            rows: ALL_ROWS.map(|kind| (kind.setting, kind.read(fields))).into(),
             version: fields.all("version").next().map(str::to_owned),
             ..Self::default()
         }
@@ -113,7 +112,7 @@ impl Draft {
         let plain = SETTINGS.iter().filter(|setting| setting.control != Control::Rows);
         let plain = plain
             .map(|setting| (&*setting.name, from_text(self.text(&setting.name), &setting.control)));
-        let lists = [RANGES, FILTERS, LATE_FILTERS].map(|kind| {
+        let lists = ALL_ROWS.map(|kind| {
             let item = |row: &Row| -> Value {
                 let cells = row.iter().map(|cell| from_text(cell, &Control::Text));
                 kind.columns.into_iter().zip(cells).collect()
@@ -174,5 +173,17 @@ fn from_text(text: &str, control: &Control) -> Value {
         Control::Words => text.split([',', ' ', '\n']).filter(|word| !word.is_empty()).collect(),
         _ if text.trim().is_empty() => Value::Null,
         _ => text.into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_list_of_tables_has_its_rows_in_the_form() {
+        for setting in SETTINGS.iter().filter(|setting| setting.control == Control::Rows) {
+            assert!(ALL_ROWS.iter().any(|rows| rows.setting == setting.name), "{}", setting.name);
+        }
     }
 }

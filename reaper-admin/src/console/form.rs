@@ -10,7 +10,7 @@ use reaper_core::{
 
 use super::{
     draft::{Draft, FILTERS, LATE_FILTERS, RANGES, Row, Rows, version},
-    layout::Page,
+    page::Page,
     schema::{Control, SETTINGS, Setting},
     words,
 };
@@ -75,7 +75,7 @@ pub fn render(
     };
     let in_force = app.map(|app| Duration::from_millis(app.grace_period));
     let longer_grace = in_force.filter(|&in_force| in_force > settings.grace_period);
-    let is_on = route.reaper.as_ref().is_some_and(|slot| slot.enabled);
+    let is_on = route.managed_app().is_some();
     let save = if is_on { "Update" } else { "Enable" };
     html! {
         form #settings.card method="post" action={ (form.url) "/settings" } autocomplete="off" data-unsaved[unsaved.is_some()] {
@@ -84,7 +84,7 @@ pub fn render(
             // The first button is the one that Enter presses.
             @if writes { button hidden name="do" value="save" { (save) } }
             (form.group("App", form.app()))
-            (form.group("Going to sleep", form.going_to_sleep(longer_grace.map(words::span))))
+            (form.group("Going to sleep", form.going_to_sleep(longer_grace.map(words::exact_span))))
             (form.group("Waking up", form.waking_up()))
             (form.group("Waiting page", form.waiting_page()))
             (form.more_settings())

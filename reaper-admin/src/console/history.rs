@@ -3,10 +3,7 @@
 use maud::{Markup, html};
 use reaper_core::{Transition, Visitor};
 
-use super::{
-    charts,
-    layout::{Page, badge},
-};
+use super::{charts, layout::badge, page::Page};
 
 const ROWS_SHOWN: usize = 12;
 

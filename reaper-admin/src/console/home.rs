@@ -8,8 +8,9 @@ use super::{
     browse::{RouteQuery, browse},
     charts,
     fields::Fields,
-    layout::{Page, confirmed},
-    outcome::Outcome,
+    layout::confirmed,
+    page::Page,
+    post_result::PostResult,
     table, words,
 };
 use crate::error::ApiError;
@@ -38,7 +39,7 @@ fn conclude(page: &Page, result: Result<&'static str, AdminError>) -> Response {
         return page.error(error.into());
     }
     let url = RouteQuery::read(&page.query).on(page.home());
-    page.redirect(&url, result.map_or_else(Outcome::failed, Outcome::done))
+    page.redirect(&url, result.map_or_else(PostResult::failed, PostResult::done))
 }
 
 fn render(page: &Page) -> Result<Markup, ApiError> {
@@ -62,7 +63,12 @@ fn render(page: &Page) -> Result<Markup, ApiError> {
             " · " a href={ (page.base) "/api/openapi.json" } { "API" }
         }
     };
-    Ok(page.frame("Routes", Some(&query.on(page.home())), &page.take_outcome(page.home()), content))
+    Ok(page.frame(
+        "Routes",
+        Some(&query.on(page.home())),
+        &page.take_post_result(page.home()),
+        content,
+    ))
 }
 
 fn controls(page: &Page, query: &RouteQuery) -> Markup {
@@ -87,7 +93,7 @@ fn controls(page: &Page, query: &RouteQuery) -> Markup {
             @if switch.enabled {
                 (confirmed("Turn the kill switch off", "Let the reaper stop idle apps again?", set_switch(false, "Yes, turn it off")))
             } @else {
-                (set_switch(true, "Turn the kill switch on"))
+                (set_switch(true, "Pause all stops (kill switch)"))
             }
         }
     }

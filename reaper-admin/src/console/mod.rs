@@ -9,7 +9,8 @@ mod form;
 mod history;
 mod home;
 mod layout;
-mod outcome;
+mod page;
+mod post_result;
 mod route;
 mod route_actions;
 mod schema;
@@ -28,8 +29,8 @@ use axum::{
 };
 use reaper_core::RouteId;
 
-use self::layout::Page;
-pub(crate) use self::outcome::Outcomes;
+use self::page::Page;
+pub(crate) use self::post_result::PostResults;
 use crate::{AdminRouter, api::Id, error::ApiError};
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; \

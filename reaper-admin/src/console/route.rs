@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use axum::{http::StatusCode, response::Response};
+use futures_util::future::join3;
 use maud::{Markup, html};
 use reaper_core::{
     RouteId, Status, Transition, Visitor,
@@ -11,12 +12,15 @@ use reaper_core::{
 
 use super::{
     advice, charts, form, history,
-    layout::{Page, badge, confirmed},
+    layout::{badge, confirmed},
+    page::Page,
     words,
 };
 use crate::{api::Id, error::ApiError};
 
 const CLOUD_CONSOLE: &str = "https://console.clever-cloud.com/goto";
+/// Well under the time that the page's script waits for a fresh copy.
+const PART_TIMEOUT: Duration = Duration::from_secs(2);
 const KEEP_UP_CHOICES: [(&str, &str); 5] =
     [("1h", "1 hour"), ("2h", "2 hours"), ("8h", "8 hours"), ("1d", "1 day"), ("7d", "1 week")];
 
@@ -33,21 +37,16 @@ async fn render(page: &Page, id: &RouteId) -> Result<Markup, ApiError> {
         writes: page.admin.caller().may(Access::Write, route),
         url: page.route_url(id),
     };
-    let outcome = page.take_outcome(&view.url);
+    let result = page.take_post_result(&view.url);
     let app = route.managed_app().and_then(|(app, _)| page.admin.app(&app).ok());
     let savings = detail.app_id.as_ref().and_then(|app| page.admin.app_savings(app).ok());
-    let history = match &savings {
-        // With the store out of reach, the rest of the page is still worth showing.
-        Some(savings) => page.admin.history(&savings.app_id).await.unwrap_or_default(),
-        None => Vec::new(),
-    };
-    let (advice, probe) = match &app {
-        Some(app) => (
-            page.admin.advice(&app.app_id).await.ok(),
-            page.admin.ready_path_status(&app.app_id).await.unwrap_or_default(),
-        ),
-        None => (None, None),
-    };
+    let (history, advice, probe) = join3(
+        if_soon(savings.as_ref().map(|savings| page.admin.history(&savings.app_id))),
+        if_soon(app.as_ref().map(|app| page.admin.advice(&app.app_id))),
+        if_soon(app.as_ref().map(|app| page.admin.ready_path_status(&app.app_id))),
+    )
+    .await;
+    let history = history.unwrap_or_default();
     let action_url = view.writes.then(|| format!("{}/act", view.url));
     let content = html! {
         div #head.heading data-live {
@@ -59,7 +58,7 @@ async fn render(page: &Page, id: &RouteId) -> Result<Markup, ApiError> {
         }
         div #warnings data-live {
             @for warning in page.admin.route_warnings(id)? { p.banner.warning { (warning.message) } }
-            @if let Some((path, status)) = probe.filter(|(_, status)| !status.is_success()) { (not_ready(&path, status)) }
+            @if let Some((path, status)) = probe.flatten().filter(|(_, status)| !status.is_success()) { (not_ready(&path, status)) }
         }
         div #state.columns data-live {
             section.card { (view.state(app.as_ref(), &history)) }
@@ -67,9 +66,14 @@ async fn render(page: &Page, id: &RouteId) -> Result<Markup, ApiError> {
         }
         div #advice data-live { @if let Some(advice) = &advice { section.card { (advice::render(page, advice, action_url.as_deref())) } } }
         div #history data-live { @if !history.is_empty() { section.card { (history::render(page, &history)) } } }
-        div #form data-live { (form::render(page, &detail, app.as_ref(), outcome.draft.as_ref(), view.writes)) }
+        div #form data-live { (form::render(page, &detail, app.as_ref(), result.draft.as_ref(), view.writes)) }
     };
-    Ok(page.frame(&route.name, Some(&view.url), &outcome, content))
+    Ok(page.frame(&route.name, Some(&view.url), &result, content))
+}
+
+/// While the store or the app is slow, the rest of the page is still worth showing.
+async fn if_soon<T, E>(part: Option<impl Future<Output = Result<T, E>>>) -> Option<T> {
+    tokio::time::timeout(PART_TIMEOUT, part?).await.ok()?.ok()
 }
 
 fn not_ready(path: &str, status: StatusCode) -> Markup {
@@ -196,12 +200,14 @@ impl View<'_> {
     fn app_facts(&self, app: &App) -> Markup {
         let page = self.page;
         let others: Vec<_> = app.routes.iter().filter(|&id| *id != self.detail.route.id).collect();
+        let needs = self.detail.route.reaper.iter().flat_map(|slot| &slot.config.needs);
+        let needed: Vec<_> = needs.filter_map(|id| page.admin.app(id).ok()).collect();
         let bypassing = page.admin.bypassing_domains(&app.app_id).unwrap_or_default();
         html! {
             @if let Some(since) = app.asleep_since { dt { "Asleep since" } dd { (page.exact_time(since, "%a %-d %b, %H:%M %Z")) } }
             dt { "Sleeps after" }
             dd {
-                (words::span(Duration::from_millis(app.grace_period))) " without traffic"
+                (words::exact_span(Duration::from_millis(app.grace_period))) " without traffic"
                 @if !others.is_empty() { span.soft { " · the longest of its routes" } }
             }
             @if let Some(until) = app.keep_up_until {
@@ -229,6 +235,10 @@ impl View<'_> {
                 @if let Some(state) = &app.clever_state { code { (state) } " · " }
                 a href={ (CLOUD_CONSOLE) "/" (app.app_id) } rel="noreferrer" { "Open the app there" }
             }
+            @if !needed.is_empty() {
+                dt { "Needs" }
+                dd { @for app in needed { div { (app.name.as_deref().unwrap_or(app.app_id.as_str())) " " (badge(app.status)) } } }
+            }
             @if !others.is_empty() { dt { "Shared with" } dd { @for id in others { div { a href=(page.route_url(id)) { (id) } } } } }
             @if !bypassing.is_empty() {
                 dt { "Also served on" }
@@ -245,9 +255,10 @@ impl View<'_> {
         html! {
             (history::visitor(visitor)) " "
             @if let Some(agent) = agent {
-                (self.action("ignore", html! {
-                    button.link name="user_agent" value=(agent) title="Add a filter, so that it neither wakes the app nor keeps it up" { "Treat as monitoring" }
-                }))
+                @let question = format!("Add a filter for {agent}? It then cannot wake the app, and gets the reaper's own 200 while the app sleeps.");
+                (confirmed("Treat as monitoring", &question, self.action("ignore", html! {
+                    button #ignore.primary name="user_agent" value=(agent) { "Yes, add the filter" }
+                })))
             }
         }
     }

@@ -16,8 +16,8 @@ use reaper_core::{
 use super::{
     draft::{Draft, version},
     fields::Fields,
-    layout::Page,
-    outcome::Outcome,
+    page::Page,
+    post_result::PostResult,
     validation,
 };
 use crate::{api::Id, error::ApiError};
@@ -29,27 +29,31 @@ const PREVIEW_POLICY: &str =
     "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'self'";
 
 pub async fn act(page: Page, Id(id): Id<RouteId>, body: Bytes) -> Response {
-    let outcome = async |route: &Route| {
+    let result = async |route: &Route| {
         let result = carry_out(&page.admin, route, &Fields::parse(&body)).await;
-        result.map_or_else(Outcome::failed, Outcome::done)
+        result.map_or_else(PostResult::failed, PostResult::done)
     };
-    post(&page, &id, outcome).await
+    post(&page, &id, result).await
 }
 
 pub async fn save(page: Page, Id(id): Id<RouteId>, body: Bytes) -> Response {
     let admin = &page.admin;
     let fields = Fields::parse(&body);
     let draft = Draft::from_form(&fields);
-    let outcome = async |route: &Route| match fields.one("do") {
+    let result = async |route: &Route| match fields.one("do") {
         "detect" => detect(admin, route, draft).await,
         "disable" => disable(admin, route, draft).await,
         "save" | "" => update(admin, route, draft).await,
-        _ => Outcome::failed(no_such_action()).with(draft),
+        _ => PostResult::failed(no_such_action()).with(draft),
     };
-    post(&page, &id, outcome).await
+    post(&page, &id, result).await
 }
 
-async fn post(page: &Page, id: &RouteId, outcome: impl AsyncFnOnce(&Route) -> Outcome) -> Response {
+async fn post(
+    page: &Page,
+    id: &RouteId,
+    result: impl AsyncFnOnce(&Route) -> PostResult,
+) -> Response {
     let route = match page.admin.route(id) {
         Ok(detail) if page.admin.caller().may(Access::Write, &detail.route) => detail.route,
         Ok(_) => {
@@ -60,7 +64,7 @@ async fn post(page: &Page, id: &RouteId, outcome: impl AsyncFnOnce(&Route) -> Ou
         }
         Err(error) => return page.error(error.into()),
     };
-    page.redirect(&page.route_url(id), outcome(&route).await)
+    page.redirect(&page.route_url(id), result(&route).await)
 }
 
 /// Each action names the state that it wants, so doing it twice changes nothing.
@@ -120,34 +124,33 @@ fn no_such_action() -> AdminError {
     Invalid::new("there is no such action").into()
 }
 
-async fn disable(admin: &Admin, route: &Route, mut draft: Draft) -> Outcome {
+async fn disable(admin: &Admin, route: &Route, mut draft: Draft) -> PostResult {
     // Its own change of the route must not count as someone else's.
     draft.version.take_if(|drawn| *drawn == version(route));
     let (typed, problems) = validation::read(&draft, &admin.defaults());
     let is_as_saved =
         problems.is_empty() && route.reaper.as_ref().is_some_and(|slot| slot.config == typed);
     match admin.edit(&route.id, false, None).await {
-        Ok(_) if is_as_saved => Outcome::done("The reaper is off on this route."),
-        Ok(_) => Outcome::done("The reaper is off on this route. What you typed is still in the form, and is not saved.").with(draft),
-        Err(error) => Outcome::failed(error).with(draft),
+        Ok(_) if is_as_saved => PostResult::done("The reaper is off on this route."),
+        Ok(_) => PostResult::done("The reaper is off on this route. What you typed is still in the form, and is not saved.").with(draft),
+        Err(error) => PostResult::failed(error).with(draft),
     }
 }
 
-async fn update(admin: &Admin, route: &Route, mut draft: Draft) -> Outcome {
+async fn update(admin: &Admin, route: &Route, mut draft: Draft) -> PostResult {
     let defaults = admin.defaults();
-    let saved = route.reaper.as_ref();
-    let before = saved.map_or(&defaults, |slot| &slot.config);
+    let before = route.reaper.as_ref().map_or(&defaults, |slot| &slot.config);
     let (settings, mut problems) = validation::read(&draft, &defaults);
     // The form has been sent twice.
-    if problems.is_empty() && saved.is_some_and(|slot| slot.enabled) && settings == *before {
-        return Outcome::done(SAVED);
+    if problems.is_empty() && route.managed_app().is_some() && settings == *before {
+        return PostResult::done(SAVED);
     }
     if draft.version.take_if(|drawn| *drawn != version(route)).is_some() {
         let reason = "the settings have changed since this form was opened. Reload to see them, or save again to replace them";
-        return Outcome::failed(AdminError::Conflict(reason.to_owned())).with(draft);
+        return PostResult::failed(AdminError::Conflict(reason.to_owned())).with(draft);
     }
     let save = async {
-        problems.extend(validation::filters_for_everything(&settings, before));
+        problems.extend(validation::filters_for_every_visitor(&settings, before));
         problems.extend(admin.check_apps(&route.id, &settings).await?);
         if problems.is_empty() {
             admin.edit(&route.id, true, Some(settings)).await?;
@@ -155,12 +158,12 @@ async fn update(admin: &Admin, route: &Route, mut draft: Draft) -> Outcome {
         Ok(())
     };
     match save.await {
-        Ok(()) if problems.is_empty() => return Outcome::done(SAVED),
+        Ok(()) if problems.is_empty() => return PostResult::done(SAVED),
         Err(AdminError::Invalid(mut invalid)) => {
             invalid.field = invalid.field.trim_start_matches("config.").to_owned();
             problems.push(invalid);
         }
-        Err(error) if problems.is_empty() => return Outcome::failed(error).with(draft),
+        Err(error) if problems.is_empty() => return PostResult::failed(error).with(draft),
         _ => {}
     }
     let summary = match &problems[..] {
@@ -168,15 +171,15 @@ async fn update(admin: &Admin, route: &Route, mut draft: Draft) -> Outcome {
         several => format!("{} fields need a change", several.len()),
     };
     draft.problems = problems;
-    Outcome::failed(Invalid::new(summary)).with(draft)
+    PostResult::failed(Invalid::new(summary)).with(draft)
 }
 
-async fn detect(admin: &Admin, route: &Route, mut draft: Draft) -> Outcome {
+async fn detect(admin: &Admin, route: &Route, mut draft: Draft) -> PostResult {
     match admin.detect(&route.id).await {
         Ok(found) => draft.choose(&found),
         Err(error) => draft.problems.push(Invalid::new(error.to_string()).within("app_id")),
     }
-    Outcome::default().with(draft)
+    PostResult::default().with(draft)
 }
 
 /// The saved waiting page, or the one in the form that was sent.

@@ -8,7 +8,7 @@ use axum::{
 };
 use maud::{Markup, html};
 
-use super::layout::{self, Page};
+use super::{layout, page::Page};
 use crate::{AdminRouter, auth::mount_point};
 
 /// On the script's own requests. A browser would answer their 401 with a dialog, again and again.

@@ -10,7 +10,8 @@ use reaper_core::{
 
 use super::{
     browse::{Group, PAGE_SIZE, RouteOrder, RoutePage, RouteQuery, RouteRow},
-    layout::{Page, badge},
+    layout::badge,
+    page::Page,
 };
 
 /// Less than this is rounding.
@@ -160,6 +161,7 @@ fn next(page: &Page, app: &App) -> Markup {
             (_, _, Some(StaysUp::Deploying)) => "stays up: deploying",
             (_, _, Some(StaysUp::DeployFailed)) => "stays up: deployment failed",
             (_, _, Some(StaysUp::BypassTraffic)) => "stays up: traffic on another domain",
+            (Status::Up, _, Some(reason)) => { "stays up: " (reason) }
             (Status::Up, ..) => "stays up",
             (Status::Down, ..) => "wakes on request",
             _ => (app.cause),

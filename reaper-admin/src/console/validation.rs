@@ -1,6 +1,6 @@
 //! Reading a form's settings, with every problem rather than only the first.
 
-use reaper_core::{Filter, Invalid, Settings, Source};
+use reaper_core::{Filter, Invalid, Settings};
 use serde_json::{Value, json};
 
 use super::draft::{Draft, FILTERS};
@@ -48,14 +48,12 @@ fn problems_of_list(name: &str, value: &Value, first: Invalid) -> Vec<Invalid> {
 }
 
 /// The filters that are new since `before`, and would make every visitor a monitor.
-pub fn filters_for_everything(settings: &Settings, before: &Settings) -> Vec<Invalid> {
+pub fn filters_for_every_visitor(settings: &Settings, before: &Settings) -> Vec<Invalid> {
     let is_mistake = |(_, filter): &(usize, &Filter)| {
-        !matches!(filter.source, Source::Header(_) | Source::Query(_))
-            && !before.monitoring_filters.as_slice().contains(filter)
-            && filter.matches_anything()
+        !before.monitoring_filters.as_slice().contains(filter) && filter.matches_every_visitor()
     };
     let refusal = |(index, _)| {
-        Invalid::new("this matches every request, so no visitor would wake the app")
+        Invalid::new("this matches every visitor, so none would wake the app")
             .within(&format!("{}[{index}].regex", FILTERS.setting))
     };
     settings

@@ -1,7 +1,7 @@
 //! Values as people say them.
 
-pub use reaper_core::span_in_words as span;
 use reaper_core::{Currency, Timestamp};
+pub use reaper_core::{span_as_written as exact_span, span_in_words as span};
 
 pub fn relative(at: Timestamp, now: Timestamp) -> String {
     match at.0 - now.0 {

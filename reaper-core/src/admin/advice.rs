@@ -1,6 +1,6 @@
 //! Advice for one app, from its own activity.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use serde::Serialize;
 
@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     leader::{ACTIVITY_KEPT, Snapshot},
-    model::{AppId, Currency, Range, Schedule, Settings},
+    model::{AppId, Currency, Range, Route, Schedule, Settings},
     savings::{Advice, Assumptions, DayOfUse, SleepRule, last_week},
 };
 
@@ -60,7 +60,15 @@ impl Admin {
             let snapshot = self.snapshot()?;
             self.caller.require_app(Access::Write, &snapshot, id)?;
             let policy = snapshot.catalogue.policy(id);
-            (policy.routes.clone(), policy.own_zone())
+            let is_newest = |route: &&Arc<Route>| {
+                snapshot
+                    .catalogue
+                    .routes
+                    .get(&route.id)
+                    .is_some_and(|versions| versions.newest == **route)
+            };
+            let routes: Vec<_> = policy.routes.iter().filter(is_newest).cloned().collect();
+            (routes, policy.own_zone())
         };
         if routes.is_empty() {
             let reason = "the app has no route: it takes the settings of the apps that need it";

@@ -73,17 +73,9 @@ impl Admin {
     pub fn bypassing_domains(&self, id: &AppId) -> Result<Vec<Domain>, AdminError> {
         let snapshot = self.snapshot()?;
         self.caller.require_app(Access::Read, &snapshot, id)?;
-        let is_routed = |domain: &Domain| {
-            snapshot.catalogue.governing(id).any(|route| route.domains.contains(domain))
-        };
-        Ok(snapshot
-            .record(id)
-            .cloud
-            .domains
-            .iter()
-            .filter_map(|domain| domain.parse().ok())
-            .filter(|d| !is_routed(d))
-            .collect())
+        let domains = snapshot.record(id).cloud.domains.iter();
+        let domains = domains.filter_map(|domain| domain.parse().ok()).collect();
+        Ok(snapshot.catalogue.policy(id).unwatched_domains(id, domains))
     }
 }
 

@@ -118,17 +118,7 @@ impl Admin {
                     )));
                 }
             }
-            // Without them no request could reach the app, which would then sleep for good.
-            for (field, is_empty) in
-                [("domains", route.domains.is_empty()), ("targets", route.targets.is_empty())]
-            {
-                if is_empty {
-                    return Err(Invalid::new("at least one is needed")
-                        .within(field)
-                        .in_route(&route.id)
-                        .into());
-                }
-            }
+            route.check_reachable()?;
             Ok(tx.set_stored(&route.id, Some(route.clone())))
         };
         self.carry_out_here(self.change(put).await?);

@@ -22,7 +22,7 @@ pub(crate) fn instants(time: NaiveDateTime, zone: Tz) -> (Timestamp, Timestamp) 
 
 /// What the clocks of `zone` show.
 pub(crate) fn local(instant: Timestamp, zone: Tz) -> NaiveDateTime {
-    instant.utc().with_timezone(&with_present_rules(zone)).naive_local()
+    instant.local(zone).naive_local()
 }
 
 pub(crate) fn date_of(instant: Timestamp, zone: Tz) -> NaiveDate {

@@ -6,7 +6,10 @@ use std::{
 };
 
 use chrono::{DateTime, TimeZone, Utc};
+use chrono_tz::Tz;
 use serde::{Deserialize, Serialize};
+
+use super::zones::with_present_rules;
 
 /// An instant, in milliseconds since the Unix epoch. Its arithmetic saturates.
 #[derive(
@@ -24,6 +27,11 @@ impl Timestamp {
     /// This instant on the calendar.
     pub fn utc(self) -> DateTime<Utc> {
         DateTime::from_timestamp_millis(self.0).unwrap_or_default()
+    }
+
+    /// This instant on the clocks of `zone`, by the rules that ranges and savings follow.
+    pub fn local(self, zone: Tz) -> DateTime<Tz> {
+        self.utc().with_timezone(&with_present_rules(zone))
     }
 }
 

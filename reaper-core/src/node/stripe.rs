@@ -113,10 +113,10 @@ impl Stripe {
     }
 
     #[inline]
-    pub fn leave(&self, entered_as: Weight, earned: Weight) {
+    pub fn leave(&self, weight: Weight) {
         // In this order, so that a tally sees the request either open or ended.
-        self.raise(earned.flag());
-        self.turn_back(entered_as);
+        self.raise(weight.flag());
+        self.turn_back(weight);
     }
 
     /// Takes a request off the count, and notes nothing.

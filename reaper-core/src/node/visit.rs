@@ -101,8 +101,7 @@ impl Drop for Visit {
     #[inline]
     fn drop(&mut self) {
         if let Some(request) = &self.0 {
-            let weight = request.weight();
-            request.stripe.leave(weight, weight);
+            request.stripe.leave(request.weight());
         }
     }
 }

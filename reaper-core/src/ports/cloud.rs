@@ -102,6 +102,12 @@ pub struct AppRef {
     pub owner: Option<OwnerId>,
 }
 
+impl From<&Listing> for AppRef {
+    fn from(app: &Listing) -> Self {
+        Self { id: app.id.clone(), owner: Some(app.owner.clone()) }
+    }
+}
+
 /// What the provider says of an app's state.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Condition {
@@ -216,6 +222,11 @@ impl Answer {
             404 => Self::NotFound,
             _ => Self::Other,
         }
+    }
+
+    /// Whether an app that has been deployed is ready, if it gives this answer to a probe.
+    pub fn shows_ready(self, has_ready_path: bool) -> bool {
+        if has_ready_path { self == Self::Success } else { self != Self::Silent }
     }
 }
 

@@ -4,11 +4,37 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::claims::{Claims, Taken};
 use crate::{
-    model::{AppId, DiscoveryRule, Domain, Findings, FoundApp, RouteId},
+    model::{AppId, DiscoveryRule, Domain, Findings, FoundApp, Route, RouteId},
     ports::cloud::{Condition, Survey},
 };
 
 const MAX_WARNINGS: usize = 20;
+
+/// What discovery rules would add to some routes, in a reaper that has just started.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct DiscoveryPreview {
+    /// The discovered routes.
+    pub routes: Vec<Route>,
+    /// Why other apps that the rules choose get none.
+    pub warnings: Vec<String>,
+}
+
+impl DiscoveryPreview {
+    /// `domains` are those on which the cloud serves each app.
+    pub fn new(
+        rules: &[DiscoveryRule],
+        declared: &[Route],
+        survey: &Survey,
+        domains: &BTreeMap<AppId, Vec<Domain>>,
+    ) -> Self {
+        let nothing = Findings::default();
+        let candidates = Candidates::new(rules, &nothing, survey, |_| false);
+        let Findings { apps, warnings, .. } = candidates.settle(&Claims::of(declared), domains);
+        let route = |(id, app): (_, &FoundApp)| app.rule(rules)?.1.route_for(id, &app.name).ok();
+        Self { routes: apps.iter().filter_map(route).collect(), warnings }
+    }
+}
 
 /// The apps that the rules choose.
 pub(crate) struct Candidates<'a> {

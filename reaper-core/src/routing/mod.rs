@@ -1,5 +1,6 @@
 //! From routes to apps: which routes are served, and what they ask for each app.
 
+mod bypass;
 mod catalogue;
 mod claims;
 mod discovery;
@@ -7,11 +8,12 @@ mod domains;
 mod policy;
 mod sources;
 
-pub use self::domains::DomainIndex;
 pub(crate) use self::{
+    bypass::hosts_sent_by,
     catalogue::{Catalogue, Versions},
     claims::Claims,
     discovery::Candidates,
     policy::Policy,
     sources::ServedRoute,
 };
+pub use self::{bypass::unwatched_domains, discovery::DiscoveryPreview, domains::DomainIndex};

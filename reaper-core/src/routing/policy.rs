@@ -4,8 +4,11 @@ use std::{sync::Arc, time::Duration};
 
 use chrono_tz::Tz;
 
+use super::bypass::unwatched_domains;
 use crate::{
-    model::{AfterFailedDeploy, AppId, BypassTraffic, OwnerId, Route, Schedule, Settings, Target},
+    model::{
+        AfterFailedDeploy, AppId, BypassTraffic, Domain, OwnerId, Route, Schedule, Settings, Target,
+    },
     ports::cloud::Probe,
 };
 
@@ -44,8 +47,13 @@ impl Policy {
         self.routes.iter().filter_map(|route| Some(&route.reaper.as_ref()?.config))
     }
 
-    pub fn all_routes(&self) -> impl Iterator<Item = &Arc<Route>> {
+    pub fn all_routes(&self) -> impl Iterator<Item = &Arc<Route>> + Clone {
         self.routes.iter().chain(&self.other_routes)
+    }
+
+    pub fn unwatched_domains(&self, app: &AppId, domains: Vec<Domain>) -> Vec<Domain> {
+        let routes = self.all_routes().map(Arc::as_ref);
+        unwatched_domains(app, domains, routes, !self.dependents.is_empty())
     }
 
     /// Apps with stored or discovered routes come and go. The loss of another is worth an alert.

@@ -2,20 +2,21 @@
 
 use std::{
     hash::{DefaultHasher, Hash, Hasher},
+    sync::Arc,
     time::Duration,
 };
 
-use http::HeaderMap;
+use http::{HeaderMap, StatusCode};
 
 use super::Evaluation;
 use crate::{
     model::{
         AppAlert, AppId, BypassCheck, BypassEvidence, BypassFinding, CallerAddress, Domain,
-        RequestHead, Route, Timestamp,
+        RequestHead, Timestamp,
     },
     ports::cloud::{CloudError, LoggedRequest},
-    routing::Policy,
-    traffic::{is_bot_path, is_front_door},
+    routing::{Policy, hosts_sent_by},
+    traffic::{has_succeeded, is_bot_path, is_front_door},
 };
 
 /// How long one such request keeps the app up. The platform keeps its logs no longer.
@@ -42,21 +43,12 @@ impl<'a> BypassScan<'a> {
     pub fn new(
         app: &AppId,
         policy: &'a Policy,
-        mut domains: Vec<Domain>,
+        domains: Vec<Domain>,
         last: &BypassCheck,
         now: Timestamp,
     ) -> Self {
-        let sent_hosts: Vec<_> =
-            policy.all_routes().flat_map(|route| hosts_sent_by(route)).collect();
-        // Other apps call it there. And so, presumably, does a host that names no target.
-        let default_is_exempt = !policy.dependents.is_empty()
-            || policy.routes.iter().any(|route| route.targets.is_empty());
-        domains.retain(|domain| {
-            let is_default = domain.default_app().as_ref() == Some(app);
-            let is_sent = sent_hosts.iter().any(|sent| sent.covers_host(domain.host()));
-            !(is_sent || (is_default && default_is_exempt))
-        });
-        domains.sort();
+        let sent_hosts = hosts_sent_by(policy.all_routes().map(Arc::as_ref));
+        let domains = policy.unwatched_domains(app, domains);
         let mut hasher = DefaultHasher::new();
         domains.hash(&mut hasher);
         policy
@@ -106,7 +98,7 @@ impl<'a> BypassScan<'a> {
     fn is_bypass(&self, request: &LoggedRequest) -> bool {
         let covers = |domain: &Domain| domain.covers_host(&request.host);
         let path = request.path.split('?').next().unwrap_or_default();
-        matches!(request.status, 200..=299 | 304)
+        StatusCode::from_u16(request.status).is_ok_and(has_succeeded)
             && self.now < request.at + self.look_back
             && self.other_domains.iter().any(covers)
             && !self.sent_hosts.iter().any(covers)
@@ -146,14 +138,6 @@ impl<'a> BypassScan<'a> {
             }
         }
         self.check
-    }
-}
-
-fn hosts_sent_by(route: &Route) -> Vec<Domain> {
-    if route.preserve_host {
-        route.domains.clone()
-    } else {
-        route.targets.iter().filter_map(|target| target.host().parse().ok()).collect()
     }
 }
 

@@ -82,8 +82,8 @@ impl Evaluation<'_> {
         if !(is_deployed && is_worth_probing && record.pending.is_none() && policy.has_target()) {
             return false;
         }
-        let enough = if policy.has_ready_path() { Answer::Success } else { Answer::NotFound };
-        let is_ready = self.probe_answer() >= Some(enough);
+        let is_ready =
+            self.probe_answer().is_some_and(|answer| answer.shows_ready(policy.has_ready_path()));
         if is_ready {
             self.come_up(None);
         } else {

@@ -65,9 +65,13 @@ impl IdleRule<'_> {
     }
 
     fn bypass(&self) -> Option<StaysUp> {
-        let is_found =
-            self.record.bypass.finding.is_some() && !self.situation.policy.ignores_bypass;
-        is_found.then_some(StaysUp::BypassTraffic)
+        if self.situation.policy.ignores_bypass {
+            None
+        } else if self.record.bypass.finding.is_some() {
+            Some(StaysUp::BypassTraffic)
+        } else {
+            self.situation.usage.has_bypassed_dependent.then_some(StaysUp::Needed)
+        }
     }
 
     pub fn kept_up_until(&self) -> Option<Timestamp> {

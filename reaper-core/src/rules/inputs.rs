@@ -40,6 +40,8 @@ pub(crate) struct Usage {
     pub own: AppUse,
     pub dependents: AppUse,
     pub dependents_kept_up_until: Option<Timestamp>,
+    /// An app that needs it is up, and in use on a domain that the reaper does not watch.
+    pub has_bypassed_dependent: bool,
 }
 
 impl Usage {

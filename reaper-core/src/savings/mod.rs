@@ -17,7 +17,7 @@ use self::figures::DAYS;
 pub use self::{
     advice::{Advice, Choice},
     forecast::{Assumptions, Forecast, HOURS_A_MONTH},
-    replay::{Fate, Replay, Totals},
+    replay::{Replay, RequestResult, Totals},
     week::{DayOfUse, HourOfUse},
 };
 pub(crate) use self::{figures::Figures, replay::SleepRule, week::last_week};

@@ -55,7 +55,7 @@ enum State {
 
 /// What a request would have got.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fate {
+pub enum RequestResult {
     /// The app was up.
     Passed,
     /// It reached the app after a boot.
@@ -125,14 +125,14 @@ impl Replay {
     }
 
     /// Takes the next request. They must come in order of time.
-    pub fn take(&mut self, at: Timestamp, effect: Effect) -> Fate {
+    pub fn take(&mut self, at: Timestamp, effect: Effect) -> RequestResult {
         self.advance_to(at);
         let up_at = match self.state {
             State::Started { up_at } if up_at <= at => {
                 self.note(effect.class, at);
-                return Fate::Passed;
+                return RequestResult::Passed;
             }
-            _ if !effect.while_asleep.wakes() => return Fate::TurnedAway,
+            _ if !effect.while_asleep.wakes() => return RequestResult::TurnedAway,
             State::Started { up_at } => up_at,
             State::Asleep { since } => {
                 self.credit.note_request_wake(at, since);
@@ -144,10 +144,10 @@ impl Replay {
             self.note(effect.class_while_asleep, at);
         }
         if effect.while_asleep == WhileAsleep::Unavailable {
-            return Fate::TurnedAway;
+            return RequestResult::TurnedAway;
         }
         self.note(effect.class, up_at);
-        Fate::Waited
+        RequestResult::Waited
     }
 
     /// Ends the replay at `end`.

@@ -75,7 +75,8 @@ pub async fn estimate() {
     }
     for (apps, lines) in [(1, 100), (1, 300_000), (20, 10_000)] {
         let platform = Platform::new().await;
-        let request = |number: u64| Logged::get("shop.test", "/orders", secs(number * 600_000 / lines));
+        let request =
+            |number: u64| Logged::get("shop.test", "/orders", secs(number * 600_000 / lines));
         for site in fleet(&platform, apps, &App::named(""), NOWHERE) {
             platform.log(&site.id, (0..lines).rev().map(request));
         }

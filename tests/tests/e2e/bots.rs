@@ -104,3 +104,14 @@ async fn a_forgotten_tabs_socket_lets_the_app_sleep_and_does_not_wake_it() {
     visit(&gateway, &site, "/", BROWSER).await;
     assert_eq!(open().await.status(), 200);
 }
+
+#[tokio::test]
+async fn the_first_browser_after_a_wake_is_not_shown_as_noise() {
+    let (_platform, site, gateway) = stage(shop().stopped(), patient()).await;
+    gateway.act(&site, "_wake?wait=true").await;
+    until("it is let in", async || gateway.status(&site).await == "Up").await;
+    assert_eq!(visit(&gateway, &site, "/", BROWSER).await.status(), 200);
+    let class = async || gateway.app(&site).await["last_visitor"]["class"].take();
+    until("it is reported", async || !class().await.is_null()).await;
+    assert_eq!(class().await, "unproven");
+}

@@ -105,6 +105,40 @@ async fn a_needed_app_may_be_called_on_its_default_domain_but_on_no_other() {
     gateway.shows(&public, "stays_up_because", "bypass_traffic").await;
 }
 
+#[tokio::test]
+async fn a_websocket_on_another_domain_is_use() {
+    let socket = Logged { status: 101, ..Logged::get(DOMAIN, "/socket", days(1)) };
+    let (platform, site, gateway) = stage_logged(vec![socket], json!({}), json!({})).await;
+    gateway.shows(&site, "stays_up_because", "bypass_traffic").await;
+    assert_eq!(platform.counts(&site), (0, 0));
+}
+
+#[tokio::test]
+async fn what_an_app_needs_stays_up_while_that_app_is_in_use_on_another_domain() {
+    let platform = Platform::new().await;
+    let web = platform.site(with_domain()).await;
+    let api = platform.site(App::named("api")).await;
+    let worker = platform.site(App::named("worker")).await;
+    platform.log(&web.id, [Logged::get(DOMAIN, "/orders", days(1))]);
+    // The API is due first, before anything has been read about the app that needs it.
+    let routes = [
+        web.route(json!({ "grace_period": 6, "needs": [api.id, worker.id] })),
+        api.route(json!({ "grace_period": 1 })),
+    ];
+    let gateway = Gateway::start(&platform, json!({ "routes": routes })).await;
+    gateway.shows(&web, "stays_up_because", "bypass_traffic").await;
+    sleep(secs(8)).await;
+    for needed in [&api, &worker] {
+        assert_eq!(platform.counts(needed), (0, 0));
+        assert_eq!(gateway.app(needed).await["stays_up_because"], "needed");
+    }
+
+    platform.change(&web.id, |app| app.domains.clear());
+    for site in [&web, &api, &worker] {
+        platform.reaches(site, (0, 1)).await;
+    }
+}
+
 fn default_domain(site: &Site) -> String {
     format!("{}.cleverapps.io", site.id.as_str().replacen('_', "-", 1))
 }

@@ -83,3 +83,12 @@ async fn a_command_never_rides_a_connection_that_was_used_before() {
         assert_eq!(cloud.start(&app).await, Ok(None));
     }
 }
+
+#[tokio::test]
+async fn the_app_that_hosts_the_reaper_is_barred() {
+    let platform = Platform::new().await;
+    let id = platform.add(shop());
+    let cloud = platform.client().unwrap().hosted_on(id.clone());
+    let found = cloud.inspect(&AppRef { id, owner: None }).await.unwrap();
+    assert!(matches!(found.app.condition, reaper_core::cloud::Condition::Barred(_)));
+}

@@ -19,7 +19,7 @@ async fn an_admin_enables_a_route_puts_it_to_sleep_and_disables_it() {
     browser.click(".confirm:has(#kill-switch) summary").await;
     assert_eq!(gateway.read("/kill-switch").await["enabled"], true);
     browser.click("#kill-switch").await;
-    browser.sees("#kill-switch", "Turn the kill switch on").await;
+    browser.sees("#kill-switch", "Pause all stops").await;
 
     browser.click("tbody a").await;
     browser.click("#detect").await;

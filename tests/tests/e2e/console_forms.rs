@@ -53,7 +53,7 @@ async fn a_reload_after_a_refusal_repeats_nothing() {
     }
     assert_eq!(platform.counts(&site), (0, 0));
     assert!(
-        gateway.page("/routes/shop?failed=elsewhere").await.contains("This may not have been done")
+        gateway.page("/routes/shop?result=elsewhere").await.contains("This may not have been done")
     );
 }
 
@@ -181,4 +181,49 @@ async fn a_browsers_user_agent_is_not_offered_as_a_filter() {
     gateway.get_with(&site, "/", ("user-agent", "Mozilla/5.0 (X11) Firefox/140.0")).await;
     until("the visitor shows", async || gateway.page(PAGE).await.contains("Firefox/140.0")).await;
     assert!(!gateway.page(PAGE).await.contains("Treat as monitoring"));
+}
+
+#[tokio::test]
+async fn a_monitor_becomes_a_filter_only_once_that_is_confirmed() {
+    let browser = Browser::open(true).await;
+    let (_platform, site, gateway) = stage(shop(), patient()).await;
+    gateway.get_with(&site, "/cart", ("user-agent", "our-check/1")).await;
+    browser.sign_in(&gateway, ADMIN, PAGE).await;
+    browser.sees("#state", "Treat as monitoring").await;
+    browser.click(".confirm:has(#ignore) summary").await;
+    browser.sees(".confirm[open]", "Add a filter for our-check/1?").await;
+    assert_eq!(saved(&gateway).await["monitoring_filters"], json!([]));
+    browser.click("#ignore").await;
+    browser.sees("#outcome", "is now a filter").await;
+    assert_eq!(saved(&gateway).await["monitoring_filters"][0]["source"], "user_agent");
+}
+
+#[tokio::test]
+async fn a_filter_that_fits_every_visitor_is_refused_however_it_is_written() {
+    let (_platform, site, gateway) = stage(shop(), patient()).await;
+    for (source, regex, is_refused) in [
+        ("path", ".", true),
+        ("path", "%5E/", true),
+        ("user_agent", "Mozilla", true),
+        ("method", "GET", true),
+        ("path", "%5E/$", false),
+        ("method", "HEAD", false),
+    ] {
+        let form = format!("app_id={}&source={source}&name=&regex={regex}", site.id);
+        let page = gateway.post_form(FORM, &form).await;
+        assert_eq!(page.contains("matches every visitor"), is_refused, "{source} {regex}");
+    }
+}
+
+#[tokio::test]
+async fn enabling_a_route_that_names_no_app_finds_it_although_nothing_was_typed() {
+    let browser = Browser::open(true).await;
+    let app = App { domains: vec!["shop.test".to_owned()], ..shop() };
+    let (_platform, site, gateway) =
+        stage(app, json!({ "app_id": "", "grace_period": 3600 })).await;
+    browser.sign_in(&gateway, ADMIN, PAGE).await;
+    browser.sees("#save", "Enable").await;
+    browser.click("#save").await;
+    browser.sees("#outcome", "saved").await;
+    assert_eq!(saved(&gateway).await["app_id"], json!(site.id));
 }

@@ -30,7 +30,7 @@ async fn a_routes_page_gives_the_true_reason_and_the_settings_in_force() {
     let page = gateway.page(PAGE).await;
     let link = format!("https://console.clever-cloud.com/goto/{}", site.id);
     for text in [
-        "3 h without traffic",
+        "3h without traffic",
         "Not in force: another route of this app has 3 h",
         "SHOULD_BE_UP",
         &link,
@@ -195,4 +195,16 @@ async fn the_history_has_times_and_who_woke_the_app_and_pages_fit_a_narrow_phone
             .map(each => each.outerHTML.slice(0, 60))";
         assert_eq!(browser.eval(spills).await, json!([]), "{path}");
     }
+}
+
+#[tokio::test]
+async fn a_routes_page_stays_fresh_while_the_store_is_down() {
+    let browser = Browser::open(true).await;
+    let server = reaper_tests::postgres::Postgres::start();
+    let (_platform, _, gateway) =
+        stage_with(shop(), patient(), json!({ "store": server.url() })).await;
+    browser.sign_in(&gateway, ADMIN, PAGE).await;
+    server.stop();
+    browser.sees("#warnings", "store").await;
+    assert_eq!(browser.eval("document.querySelector('#offline').hidden").await, true);
 }

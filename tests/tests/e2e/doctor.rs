@@ -48,7 +48,7 @@ async fn it_names_what_it_finds_and_changes_nothing() {
         "SQLite, not used yet",
         "answers 200 OK",
         "€16.00 a month",
-        "warn  other domains: shop.example.com",
+        "warn  domains: the app itself still has shop.example.com",
         "warn  it runs crons",
     ];
     says(&doctor(&platform, &setup, "").await, true, &found);
@@ -144,4 +144,18 @@ async fn an_interrupted_cycle_leaves_the_app_running() {
         (platform.counts(&site), platform.answering_since(&site.id).is_some()),
         ((1, 1), true)
     );
+}
+
+#[tokio::test]
+async fn a_needed_app_is_checked_and_no_rule_gives_it_a_route() {
+    let (platform, site, mut setup) = with_site(Quirks::default(), shop()).await;
+    let worker = platform.add(App { runs_crons: true, ..App::named("worker") });
+    setup.config["routes"][0]["reaper"]["needs"] = json!([worker]);
+    setup.config["discover"] =
+        json!([{ "match": "*", "domain": "{name}.test", "target": site.url }]);
+    setup.write();
+    let found = ["apps that get a route: 0", "An app that another needs", "warn  it runs crons"];
+    says(&doctor(&platform, &setup, "").await, true, &found);
+    says(&doctor(&platform, &setup, "--cycle worker --yes").await, false, &[]);
+    assert!(platform.commands(&worker).stops.is_empty());
 }

@@ -14,11 +14,11 @@ use axum::{
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 use reaper_core::{
-    Options, Reaper, ReplyKind, Route, RouteId, Settings, Status, Tuning, admin::Caller,
+    Admission, Options, Reaper, ReplyKind, Route, RouteId, Settings, Status, Tuning, admin::Caller,
     store::MemoryStore,
 };
 use reaper_tests::{browser::Browser, cases::Front, site};
-use reaper_tower::{Outcome, ReaperLayer};
+use reaper_tower::{Gate, Outcome, ReaperLayer};
 use tower::{Layer, Service, ServiceBuilder, ServiceExt, service_fn};
 
 use crate::prelude::*;
@@ -173,4 +173,21 @@ async fn a_bad_route_is_refused_on_its_own_and_keeps_its_last_good_version() {
     );
     let table = reaper.routes();
     assert_eq!((table.get("shop").unwrap().app(), table.iter().count()), (Some(&site.id), 2));
+}
+
+#[tokio::test]
+async fn a_host_with_its_own_table_hears_of_a_new_route_and_passes_its_gate() {
+    let platform = Platform::new().await;
+    let site = platform.site(shop().stopped()).await;
+    let route = site.route(patient());
+    let reaper = reaper(&platform, std::slice::from_ref(&route), Tuning::default()).await;
+    let known = reaper.routes();
+    let alias = Site { name: "alias".to_owned(), ..site.clone() }.route(patient());
+    assert_eq!(reaper.declare([route, alias].map(|it| serde_json::from_value(it).unwrap())), []);
+    let table = reaper.routes_after(&known).await;
+    let alias = table.get("alias").unwrap();
+    let (head, ()) = Request::new(()).into_parts();
+    assert!(matches!(alias.admit(&head.method, &head.uri, &head.headers), Admission::Hold(_)));
+    assert!(Gate::pass_to(alias, &head).await.unwrap().is_counted());
+    assert_eq!(platform.counts(&site), (1, 0));
 }

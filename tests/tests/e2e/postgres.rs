@@ -84,3 +84,11 @@ async fn it_works_behind_pgbouncer_or_says_what_to_set() {
         }
     }
 }
+
+#[tokio::test]
+async fn it_works_on_the_hosts_own_pool() {
+    let server = Postgres::start();
+    let pool = sqlx::PgPool::connect(&server.url()).await.unwrap();
+    let revision = PostgresStore::with_pool(pool).commit(&Default::default()).await.unwrap();
+    assert_eq!(server.sql("SELECT revision FROM reaper_head"), revision.0.to_string());
+}

@@ -5,7 +5,7 @@ use std::time::Duration;
 use http::{Request, StatusCode};
 use reaper_core::{
     Clock, Options, Settings, Timestamp, Tuning, Tz, VirtualClock,
-    replay::{Assumptions, Classifier, Fate, PastRequest, Replay},
+    replay::{Assumptions, Classifier, PastRequest, Replay, RequestResult},
     store::MemoryStore,
 };
 use reaper_tests::one_app::{BOOT, OneApp, send};
@@ -56,12 +56,12 @@ async fn a_replay_agrees_with_the_layer_and_the_engine_on_every_request() {
         let head = (&request).into();
         let past = PastRequest { at, head, status, has_known_sender: true };
         let expected = replay.take(at, classifier.effect_of(past));
-        let fate = match send(&reaper, request).await {
-            None => Fate::Passed,
-            Some(outcome) if outcome.answer.is_none() => Fate::Waited,
-            Some(_) => Fate::TurnedAway,
+        let result = match send(&reaper, request).await {
+            None => RequestResult::Passed,
+            Some(outcome) if outcome.answer.is_none() => RequestResult::Waited,
+            Some(_) => RequestResult::TurnedAway,
         };
-        assert_eq!(fate, expected, "{method} {path} from {agent}, after {:?}", at.since(start));
+        assert_eq!(result, expected, "{method} {path} from {agent}, after {:?}", at.since(start));
     }
 
     let end = clock.now();

@@ -57,11 +57,11 @@ fn read_each<T>(
 fn check_together(routes: &[Route]) -> anyhow::Result<()> {
     let mut ids = HashSet::new();
     let mut domains = HashMap::new();
-    for Route { id, domains: own, targets, .. } in routes {
+    for route in routes {
+        let id = &route.id;
         ensure!(ids.insert(id), "route `{id}`: id: another route has this id");
-        ensure!(!own.is_empty(), "route `{id}`: domains: at least one is needed");
-        ensure!(!targets.is_empty(), "route `{id}`: targets: at least one is needed");
-        for domain in own {
+        route.check_reachable()?;
+        for domain in &route.domains {
             if let Some(other) = domains.insert(domain, id).filter(|&other| other != id) {
                 bail!("route `{id}`: domains: route `{other}` also has {domain}");
             }
@@ -87,6 +87,13 @@ pub fn oddities(route: &Route) -> Vec<String> {
     }
     if route.preserve_host && route.rewrite_origin {
         oddities.push("rewrite_origin does nothing beside preserve_host".to_owned());
+    }
+    let filters = route.reaper.iter().flat_map(|slot| slot.config.monitoring_filters.as_slice());
+    for filter in filters.filter(|filter| filter.matches_every_visitor()) {
+        oddities.push(format!(
+            "the filter `{}` matches every visitor, so none wakes the app",
+            filter.regex
+        ));
     }
     for range in route.reaper.iter().flat_map(|slot| &slot.config.must_be_up_at) {
         let start = range.start().to_string();

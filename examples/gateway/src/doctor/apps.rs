@@ -1,15 +1,19 @@
-//! The checks on one route and its app. They only read.
+//! The checks on each route and its app. They only read.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use reaper_clevercloud::{CleverCloud, InventoryEntry};
 use reaper_core::{
     AppId, Options, Route,
     cloud::{AppRef, Cloud, CloudError, Condition, Price, Probe, Profile},
     replay::HOURS_A_MONTH,
+    unwatched_domains,
 };
 
-use super::{reply::Reply, report::Report};
+use super::{reply::ProbeReply, report::Report};
 use crate::{config::oddities, selection::last_week};
 
 /// Enough to show that the log can be read.
@@ -19,13 +23,19 @@ pub struct AppChecks<'a> {
     cloud: &'a CleverCloud,
     options: &'a Options,
     apps: BTreeMap<&'a AppId, &'a InventoryEntry>,
+    routes: &'a [Route],
     prices_by_zone: BTreeMap<String, Result<Vec<Price>, CloudError>>,
 }
 
 impl<'a> AppChecks<'a> {
-    pub fn new(cloud: &'a CleverCloud, options: &'a Options, apps: &'a [InventoryEntry]) -> Self {
+    pub fn new(
+        cloud: &'a CleverCloud,
+        options: &'a Options,
+        apps: &'a [InventoryEntry],
+        routes: &'a [Route],
+    ) -> Self {
         let apps = apps.iter().map(|entry| (&entry.profile.app.id, entry)).collect();
-        Self { cloud, options, apps, prices_by_zone: BTreeMap::new() }
+        Self { cloud, options, apps, routes, prices_by_zone: BTreeMap::new() }
     }
 
     pub async fn check(&mut self, route: &Route, report: &mut Report) {
@@ -37,7 +47,30 @@ impl<'a> AppChecks<'a> {
         for missing in settings.needs.iter().filter(|needed| !self.apps.contains_key(needed)) {
             report.fail(format_args!("needs: the token does not see {missing}"));
         }
-        let Some(&entry) = self.apps.get(&id) else {
+        self.check_app(&id, Some(route), report).await;
+    }
+
+    /// The reaper stops these too, although no route leads to them.
+    pub async fn check_needed_apps(&mut self, report: &mut Report) {
+        let is_unchecked =
+            |id: &&AppId| self.apps.contains_key(id) && self.routes_to(id).next().is_none();
+        let needed: BTreeSet<_> = self.needed_apps().filter(is_unchecked).collect();
+        for id in needed {
+            report.heading("An app that another needs");
+            self.check_app(id, None, report).await;
+        }
+    }
+
+    fn needed_apps(&self) -> impl Iterator<Item = &'a AppId> + use<'a> {
+        self.routes.iter().filter_map(Route::managed_app).flat_map(|(_, settings)| &settings.needs)
+    }
+
+    fn routes_to(&self, app: &AppId) -> impl Iterator<Item = &Route> + Clone {
+        self.routes.iter().filter(move |route| route.app().as_ref() == Some(app))
+    }
+
+    async fn check_app(&mut self, id: &AppId, route: Option<&Route>, report: &mut Report) {
+        let Some(&entry) = self.apps.get(id) else {
             return report.fail(format_args!("app: the token does not see {id}"));
         };
         let profile = &entry.profile;
@@ -49,10 +82,12 @@ impl<'a> AppChecks<'a> {
             Condition::Running => report.ok(format_args!("app: {name} ({id}) is running")),
             _ => report.ok(format_args!("app: {name} ({id}) is not running now")),
         }
-        self.check_targets(route, profile, report).await;
+        if let Some(route) = route {
+            self.check_targets(route, profile, report).await;
+        }
         self.check_price(profile, report).await;
         self.check_log(profile, report).await;
-        check_domains(route, profile, report);
+        self.check_domains(profile, report);
         for caution in self.cloud.cautions(entry, last_week()).await {
             report.warn(caution);
         }
@@ -66,14 +101,17 @@ impl<'a> AppChecks<'a> {
                 report.fail(format_args!("target: {target} is not one of the app's domains"));
                 continue;
             }
-            let reply = Reply::to(&Probe::new(route, target), self.cloud).await;
+            let reply = ProbeReply::to(&Probe::new(route, target), self.cloud).await;
             let said = format!("target: {target} answers {reply}");
-            let has_answered = matches!(reply, Reply::Response { .. });
+            let has_answered = matches!(reply, ProbeReply::Response { .. });
             match profile.app.condition {
                 Condition::Running if !reply.shows_ready() => {
                     report.fail(format_args!("{said}, although the app runs"))
                 }
-                _ if has_answered => report.ok(said),
+                Condition::Running => report.ok(said),
+                _ if has_answered => {
+                    report.ok(format_args!("{said}, while the app is not running"))
+                }
                 _ => report.warn(said),
             }
         }
@@ -100,7 +138,7 @@ impl<'a> AppChecks<'a> {
     }
 
     async fn check_log(&self, Profile { app, .. }: &Profile, report: &mut Report) {
-        let reference = AppRef { id: app.id.clone(), owner: Some(app.owner.clone()) };
+        let reference = AppRef::from(app);
         let now = last_week().end;
         match self.cloud.access_log(&reference, now - LOG_SPAN..now, &mut drop).await {
             Ok(()) => report.ok("access log: it can be read"),
@@ -109,23 +147,19 @@ impl<'a> AppChecks<'a> {
             )),
         }
     }
-}
 
-fn check_domains(route: &Route, profile: &Profile, report: &mut Report) {
-    let is_target =
-        |host: &str| route.targets.iter().any(|target| target.authority().host() == host);
-    let default_domain = profile.app.id.default_domain();
-    let others = profile
-        .domains
-        .iter()
-        .filter(|domain| !is_target(domain.host()) && domain.host() != default_domain);
-    let others: Vec<_> = others.map(ToString::to_string).collect();
-    if others.is_empty() {
-        report.ok("other domains: none");
-    } else {
-        report.warn(format_args!(
-            "other domains: {}. Requests there do not pass through the gateway: move them to it, or remove them",
-            others.join(", ")
-        ));
+    fn check_domains(&self, Profile { app, domains, .. }: &Profile, report: &mut Report) {
+        let is_needed = self.needed_apps().any(|needed| *needed == app.id);
+        let others =
+            unwatched_domains(&app.id, domains.clone(), self.routes_to(&app.id), is_needed);
+        let others: Vec<_> = others.iter().map(ToString::to_string).collect();
+        if others.is_empty() {
+            report.ok("domains: none bypasses the gateway");
+        } else {
+            report.warn(format_args!(
+                "domains: the app itself still has {}. Requests there bypass the gateway, and keep the app from sleeping: move each to the gateway, or remove it",
+                others.join(", ")
+            ));
+        }
     }
 }

@@ -17,7 +17,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{reply::Reply, report::Report};
+use super::{reply::ProbeReply, report::Report};
 use crate::terminal::{self, span};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
@@ -38,11 +38,11 @@ pub struct Subject<'a> {
 struct Before {
     newest_serial: u64,
     commit: Option<String>,
-    reply: Reply,
+    reply: ProbeReply,
 }
 
 /// What became of a command, with times from when it was sent.
-struct Trace {
+struct CommandTiming {
     sent_at: Instant,
     listed_after: Duration,
     ended_after: Duration,
@@ -60,7 +60,7 @@ impl<'a> Subject<'a> {
         Ok(Self {
             cloud,
             name: &app.name,
-            app: AppRef { id: app.id.clone(), owner: Some(app.owner.clone()) },
+            app: AppRef::from(app),
             probe: Probe::new(route, route.targets.first().context("the route has no target")?),
             fail_timeout: settings.fail_timeout,
             resend_after: tuning.resend_after,
@@ -115,7 +115,7 @@ impl<'a> Subject<'a> {
             inspection.app.condition == Condition::Running,
             "it is not running: start it first, or choose another app"
         );
-        let reply = Reply::to(&self.probe, self.cloud).await;
+        let reply = ProbeReply::to(&self.probe, self.cloud).await;
         ensure!(
             reply.shows_ready(),
             "its target answers {reply}, so a start could not be seen to work"
@@ -136,7 +136,7 @@ impl<'a> Subject<'a> {
         io::stdin().read_line(&mut answer)?;
         ensure!(
             ["y", "yes"].contains(&&*answer.trim().to_lowercase()),
-            "it was not confirmed; --yes does so"
+            "it was not confirmed. Add --yes to confirm"
         );
         Ok(())
     }
@@ -147,12 +147,12 @@ impl<'a> Subject<'a> {
         sent_at: Instant,
         before: &Before,
         report: &mut Report,
-    ) -> Option<Reply> {
+    ) -> Option<ProbeReply> {
         terminal::note("Waiting for the app to stop");
         let trace = self.follow(Action::Stop, before.newest_serial, sent_at).await;
         report.compare("a stop shows among the deployments, and succeeds", describe(&trace));
-        trace.ok().filter(Trace::has_succeeded)?;
-        let refuses = |reply: &Reply| !reply.shows_ready() || *reply != before.reply;
+        trace.ok().filter(CommandTiming::has_succeeded)?;
+        let refuses = |reply: &ProbeReply| !reply.shows_ready() || *reply != before.reply;
         let (state, (reply, _)) = tokio::join!(
             self.state_becomes(Condition::Stopped, sent_at),
             self.reply_that(refuses, sent_at)
@@ -174,7 +174,7 @@ impl<'a> Subject<'a> {
     async fn start(
         &self,
         before: &Before,
-        refusal: Option<&Reply>,
+        refusal: Option<&ProbeReply>,
         report: &mut Report,
     ) -> anyhow::Result<()> {
         terminal::note("Waiting for the app to start");
@@ -182,7 +182,7 @@ impl<'a> Subject<'a> {
         report.compare("a start shows among the deployments, and succeeds", describe(&trace));
         let trace = trace?;
         ensure!(trace.has_succeeded(), "its deployment did not succeed");
-        let is_ready = |reply: &Reply| {
+        let is_ready = |reply: &ProbeReply| {
             reply.shows_ready() && (*reply == before.reply || Some(reply) != refusal)
         };
         let (state, (reply, boot)) = tokio::join!(
@@ -213,7 +213,7 @@ impl<'a> Subject<'a> {
     }
 
     /// Sends it again if it was refused for now, or has left no trace.
-    async fn send_start(&self, before: &Before) -> anyhow::Result<Trace> {
+    async fn send_start(&self, before: &Before) -> anyhow::Result<CommandTiming> {
         let mut tries = 0;
         loop {
             tries += 1;
@@ -238,8 +238,8 @@ impl<'a> Subject<'a> {
         action: Action,
         after_serial: u64,
         sent_at: Instant,
-    ) -> anyhow::Result<Trace> {
-        let mut trace: Option<Trace> = None;
+    ) -> anyhow::Result<CommandTiming> {
+        let mut trace: Option<CommandTiming> = None;
         loop {
             let deployments = self.cloud.deployments(&self.app).await.unwrap_or_default();
             let elapsed = sent_at.elapsed();
@@ -247,9 +247,10 @@ impl<'a> Subject<'a> {
                 deployments.into_iter().filter(|deployment| deployment.serial > after_serial);
             if let Some(deployment) = newer.find(|deployment| deployment.action == action) {
                 let listed_after = trace.map_or(elapsed, |trace| trace.listed_after);
-                trace = Some(Trace { sent_at, listed_after, ended_after: elapsed, deployment });
+                trace =
+                    Some(CommandTiming { sent_at, listed_after, ended_after: elapsed, deployment });
             }
-            let is_over = |trace: &mut Trace| {
+            let is_over = |trace: &mut CommandTiming| {
                 trace.deployment.progress != Progress::UnderWay || elapsed > self.fail_timeout
             };
             if let Some(trace) = trace.take_if(is_over) {
@@ -286,12 +287,12 @@ impl<'a> Subject<'a> {
     /// The first reply that `fits`, or else the last, and when it came.
     async fn reply_that(
         &self,
-        fits: impl Fn(&Reply) -> bool,
+        fits: impl Fn(&ProbeReply) -> bool,
         sent_at: Instant,
-    ) -> (Reply, Duration) {
+    ) -> (ProbeReply, Duration) {
         let deadline = Instant::now() + LAG_PATIENCE;
         loop {
-            let reply = Reply::to(&self.probe, self.cloud).await;
+            let reply = ProbeReply::to(&self.probe, self.cloud).await;
             if fits(&reply) || Instant::now() > deadline {
                 return (reply, sent_at.elapsed());
             }
@@ -300,13 +301,13 @@ impl<'a> Subject<'a> {
     }
 }
 
-impl Trace {
+impl CommandTiming {
     fn has_succeeded(&self) -> bool {
         self.deployment.progress == Progress::Succeeded
     }
 }
 
-fn describe(trace: &anyhow::Result<Trace>) -> Result<String, String> {
+fn describe(trace: &anyhow::Result<CommandTiming>) -> Result<String, String> {
     let trace = trace.as_ref().map_err(ToString::to_string)?;
     let end = match trace.deployment.progress {
         Progress::Succeeded => "had succeeded",

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use reaper_clevercloud::InventoryEntry;
-use reaper_core::{Route, cloud::Condition};
+use reaper_core::{DiscoveryPreview, Route, cloud::Survey};
 use reaper_store_postgres::PostgresStore;
 
 use self::{apps::AppChecks, report::Report};
@@ -67,13 +67,15 @@ pub async fn run(arguments: &Arguments) -> anyhow::Result<()> {
     let routes = with_discovered(routes, &apps, &mut report);
     let cycled = arguments.cycle.as_deref().map(|name| find(name, &routes, &apps)).transpose()?;
 
-    let mut checks = AppChecks::new(&cloud, &config.options, &apps);
+    let mut checks = AppChecks::new(&cloud, &config.options, &apps, &routes);
     for route in routes.iter().filter(|route| cycled.is_none_or(|(only, _)| only.id == route.id)) {
         checks.check(route, &mut report).await;
     }
     if let Some((route, app)) = cycled {
         let subject = cycle::Subject::new(&cloud, route, &app.profile.app, &config.options.tuning)?;
         subject.cycle(arguments.yes, &mut report).await;
+    } else {
+        checks.check_needed_apps(&mut report).await;
     }
     report.conclude()
 }
@@ -116,34 +118,20 @@ fn with_discovered(
     apps: &[InventoryEntry],
     report: &mut Report,
 ) -> Vec<Route> {
-    let named: Vec<_> = list.iter().filter_map(Route::app).collect();
-    let mut free: Vec<_> = apps
-        .iter()
-        .filter(|entry| {
-            let app = &entry.profile.app;
-            !named.contains(&app.id) && !matches!(app.condition, Condition::Barred(_))
-        })
-        .collect();
-    for (index, rule) in rules.iter().enumerate() {
-        let is_chosen = |entry: &mut &InventoryEntry| {
-            rule.chooses(&entry.profile.app.name, &entry.profile.app.owner, &entry.tags)
-        };
-        let chosen: Vec<_> =
-            free.extract_if(.., is_chosen).map(|entry| &entry.profile.app).collect();
-        if chosen.windows(2).any(|pair| pair[0].owner != pair[1].owner) {
-            report.fail(format_args!(
-                "discover[{index}]: it chooses apps of several owners, so it needs an `owner`"
-            ));
-            continue;
-        }
-        report.ok(format_args!("discover[{index}]: apps chosen: {}", chosen.len()));
-        for app in chosen {
-            match rule.route_for(&app.id, &app.name) {
-                Ok(route) => list.push(route),
-                Err(invalid) => report.warn(format_args!("{}: {invalid}", app.name)),
-            }
-        }
+    if rules.is_empty() {
+        return list;
     }
+    let id = |entry: &InventoryEntry| entry.profile.app.id.clone();
+    let survey = Survey {
+        apps: apps.iter().map(|entry| entry.profile.app.clone()).collect(),
+        tags: apps.iter().map(|entry| (id(entry), entry.tags.clone())).collect(),
+        owners: None,
+    };
+    let domains = apps.iter().map(|entry| (id(entry), entry.profile.domains.clone())).collect();
+    let discovered = DiscoveryPreview::new(&rules, &list, &survey, &domains);
+    report.ok(format_args!("discover: apps that get a route: {}", discovered.routes.len()));
+    discovered.warnings.iter().for_each(|warning| report.warn(warning));
+    list.extend(discovered.routes);
     list
 }
 

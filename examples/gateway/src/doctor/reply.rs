@@ -10,12 +10,12 @@ use reaper_core::{
 };
 
 #[derive(Clone, PartialEq)]
-pub enum Reply {
+pub enum ProbeReply {
     Response { status: StatusCode, is_marked: bool, shows_ready: bool },
     None { cause: String },
 }
 
-impl Reply {
+impl ProbeReply {
     pub async fn to(probe: &Probe, cloud: &CleverCloud) -> Self {
         let head = match cloud.send_probe(probe).await {
             Ok(response) => response.into_parts().0,
@@ -23,11 +23,12 @@ impl Reply {
                 return Self::None { cause: anyhow::Error::new(error).root_cause().to_string() };
             }
         };
-        let least = if probe.ready_path.is_some() { Answer::Success } else { Answer::NotFound };
+
         Self::Response {
             status: head.status,
             is_marked: is_platform_refusal(head.status, &head.headers),
-            shows_ready: Answer::of(head.status, &head.headers) >= least,
+            shows_ready: Answer::of(head.status, &head.headers)
+                .shows_ready(probe.ready_path.is_some()),
         }
     }
 
@@ -41,7 +42,7 @@ impl Reply {
     }
 }
 
-impl fmt::Display for Reply {
+impl fmt::Display for ProbeReply {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Response { status, is_marked: true, .. } => {

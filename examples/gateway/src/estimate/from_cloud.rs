@@ -131,7 +131,7 @@ impl Reader<'_> {
                 classifier.effect_of(PastRequest { at, head, status, has_known_sender: false });
             senders.note_anonymous(at, effect, &request);
         };
-        let reference = AppRef { id: app.id.clone(), owner: Some(app.owner.clone()) };
+        let reference = AppRef::from(app);
         self.cloud.access_log(&reference, self.week.clone(), &mut note).await?;
         Ok((senders, count))
     }

@@ -6,7 +6,7 @@ use anyhow::{Context, ensure};
 use foldhash::HashMap;
 use reaper_core::{
     Timestamp,
-    replay::{Classifier, Fate, Forecast, HOURS_A_MONTH, PastRequest, Replay},
+    replay::{Classifier, Forecast, HOURS_A_MONTH, PastRequest, Replay, RequestResult},
 };
 
 use super::{
@@ -34,9 +34,9 @@ pub fn estimate(arguments: &Arguments) -> anyhow::Result<Vec<Estimate>> {
     let mut explanation = String::new();
     for (name, paths) in files::by_app(&arguments.log) {
         let log = Log::read(&paths)?;
-        let (estimate, fates) = replay(name, &log, arguments);
+        let (estimate, results) = replay(name, &log, arguments);
         if arguments.explain.is_some() {
-            explain(&log, &fates, &mut explanation)?;
+            explain(&log, &results, &mut explanation)?;
         }
         apps.push(estimate);
     }
@@ -47,8 +47,8 @@ pub fn estimate(arguments: &Arguments) -> anyhow::Result<Vec<Estimate>> {
     Ok(apps)
 }
 
-/// Also gives the fate of each of the log's entries.
-fn replay(name: String, log: &Log, arguments: &Arguments) -> (Estimate, Vec<Fate>) {
+/// Also gives the result of each of the log's entries.
+fn replay(name: String, log: &Log, arguments: &Arguments) -> (Estimate, Vec<RequestResult>) {
     let Arguments { settings, currency, cost_per_month, .. } = arguments;
     let hourly = cost_per_month.map(|cost| cost / HOURS_A_MONTH);
     let assumed = arguments.assumptions(log.span.clone(), hourly);
@@ -58,7 +58,7 @@ fn replay(name: String, log: &Log, arguments: &Arguments) -> (Estimate, Vec<Fate
     let mut worst = Replay::new(settings, &assumed);
     let mut senders = Senders::default();
     let mut visits = Visits::default();
-    let mut fates = Vec::with_capacity(log.entries.len());
+    let mut results = Vec::with_capacity(log.entries.len());
     let mut estimate = Estimate { name, ..Estimate::default() };
     for entry in &log.entries {
         let Entry { at, status, .. } = *entry;
@@ -71,10 +71,10 @@ fn replay(name: String, log: &Log, arguments: &Arguments) -> (Estimate, Vec<Fate
         if runs_page {
             effect = effect.if_page_is_run();
         }
-        let fate = likely.take(at, effect);
-        fates.push(fate);
+        let result = likely.take(at, effect);
+        results.push(result);
         if runs_page {
-            visits.note(entry, fate);
+            visits.note(entry, result);
         }
         if has_known_sender {
             senders.note(at, effect);
@@ -96,7 +96,7 @@ fn replay(name: String, log: &Log, arguments: &Arguments) -> (Estimate, Vec<Fate
         estimate.unreadable_lines += count;
         estimate.warn("unreadable lines", unreadable(path, *count));
     }
-    (estimate, fates)
+    (estimate, results)
 }
 
 fn unreadable(path: &Path, count: usize) -> String {
@@ -117,30 +117,30 @@ struct Visits {
 }
 
 impl Visits {
-    fn note(&mut self, entry: &Entry, fate: Fate) {
+    fn note(&mut self, entry: &Entry, result: RequestResult) {
         let open = self.open.get(&entry.client.id).filter(|(last, _)| entry.at < *last + VISIT_GAP);
         let had_waited = open.is_some_and(|(_, has_waited)| *has_waited);
-        let waits = fate == Fate::Waited;
+        let waits = result == RequestResult::Waited;
         self.count += usize::from(open.is_none());
         self.waited += usize::from(waits && !had_waited);
         self.open.insert(entry.client.id, (entry.at, waits || had_waited));
     }
 }
 
-fn explain(log: &Log, fates: &[Fate], text: &mut String) -> std::fmt::Result {
+fn explain(log: &Log, results: &[RequestResult], text: &mut String) -> std::fmt::Result {
     let mut lines = vec![None; log.line_count];
-    for (entry, fate) in log.entries.iter().zip(fates) {
-        lines[entry.line] = Some((&entry.asked, fate));
+    for (entry, result) in log.entries.iter().zip(results) {
+        lines[entry.line] = Some((&entry.asked, result));
     }
     for line in lines {
-        let Some((asked, fate)) = line else {
+        let Some((asked, result)) = line else {
             writeln!(text, "turned_away (not a request)")?;
             continue;
         };
-        let word = match fate {
-            Fate::Passed => "passed",
-            Fate::Waited => "waited",
-            Fate::TurnedAway => "turned_away",
+        let word = match result {
+            RequestResult::Passed => "passed",
+            RequestResult::Waited => "waited",
+            RequestResult::TurnedAway => "turned_away",
         };
         // Without the query, which may hold a secret.
         writeln!(text, "{word} {} {}", asked.method, asked.uri.path())?;

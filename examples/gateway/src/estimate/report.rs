@@ -102,7 +102,7 @@ impl Estimate {
         let more = assumed.hourly.map(|hourly| currency.show(hourly * gain * HOURS_A_MONTH));
         let worth = more.map(|more| format!(", and save {more} more a month"));
         let text = format!(
-            "{pollers}. With `{}` it would sleep {:.0}% of the time{}",
+            "{pollers}. With `{}` it would sleep {:.0}% of the time{}. Use that only for a monitor: while the app sleeps, the reaper answers such requests itself",
             pollers.setting(),
             without.asleep_share * 100.0,
             worth.unwrap_or_default()

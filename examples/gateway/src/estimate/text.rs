@@ -78,12 +78,11 @@ fn advice(Report { apps, currency, .. }: &Report) -> Option<String> {
             ))
         });
     }
-    let columns =
-        ["App", "15 min", "1 h", "4 h", "15 min, and up in", "its hours of use"].map(Text);
+    let columns = ["App", "15 min", "1 h", "4 h", "15 min + range", "That range"].map(Text);
     let has_price = apps.iter().any(|app| app.saved_per_month.is_some());
     let saving = if has_price { "saving/month, " } else { "" };
     Some(format!(
-        "With other grace periods (asleep, {saving}waits/week):\n{}",
+        "With other grace periods, or a range in which it stays up (asleep, {saving}waits/week):\n{}",
         table(&columns, rows)
     ))
 }

@@ -27,7 +27,7 @@ use super::{
 type RequestBody = axum::body::Body;
 
 /// A request's way: from whom, and along which route.
-pub(super) struct Passage {
+pub(super) struct Forwarding {
     pub peer: Arc<Peer>,
     pub upstream: Arc<Upstream>,
     /// The request's own `Host`.
@@ -40,7 +40,7 @@ enum Failure {
     Send(SendError),
 }
 
-impl Passage {
+impl Forwarding {
     /// Takes a request through the gate to its app.
     pub async fn serve(self, mut request: Request<Incoming>) -> Response<Body> {
         let live = self.upstream.route.clone();

@@ -30,7 +30,7 @@ use tokio_util::task::TaskTracker;
 use tower::ServiceExt;
 
 use self::{
-    forward::Passage,
+    forward::Forwarding,
     forwarded::Hop,
     headers::tokens,
     hosts::{Hosts, Upstream},
@@ -151,8 +151,8 @@ impl Peer {
             Destination::Route(upstream, host) => {
                 let log = self.proxy.access_log.as_ref();
                 let entry = log.map(|log| log.begin(&head, &host, self.hop.caller(&head.headers)));
-                let passage = Passage { peer: self, upstream, host };
-                let response = passage.serve(Request::from_parts(head, body)).await;
+                let forwarding = Forwarding { peer: self, upstream, host };
+                let response = forwarding.serve(Request::from_parts(head, body)).await;
                 if let Some(entry) = entry {
                     entry.finish(&response);
                 }

@@ -70,7 +70,11 @@ impl App {
         let until = |at: Timestamp| span(at.since(SystemClock.now()));
         let reason = StaysUp::deserialize(&self.stays_up_because).ok();
         match (self.status, self.reap_at, reason, self.retry_at) {
-            (Status::Up, Some(at), ..) => format!("sleeps in {}", until(at)),
+            (Status::Up, Some(at), ..) if at <= SystemClock.now() => "about to sleep".to_owned(),
+            (Status::Up, Some(at), None | Some(StaysUp::Traffic), _) => {
+                format!("sleeps in {}", until(at))
+            }
+            (Status::Up, Some(at), Some(reason), _) => format!("sleeps in {}: {reason}", until(at)),
             (Status::Up, None, Some(reason), _) => format!("stays up: {reason}"),
             (Status::Down, ..) => "wakes for the next visitor".to_owned(),
             (Status::Error, .., Some(at)) => {

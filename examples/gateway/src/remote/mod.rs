@@ -23,7 +23,7 @@ const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 #[command(after_help = HELP)]
-pub struct Status {
+pub struct StatusCommand {
     /// An app's name or id, or a route's id. Without it, every app is listed
     name: Option<String>,
     #[command(flatten)]
@@ -32,7 +32,7 @@ pub struct Status {
 
 #[derive(clap::Args)]
 #[command(after_help = HELP)]
-pub struct Wake {
+pub struct WakeCommand {
     /// An app's name or id, or a route's id
     name: String,
     /// Also keep it up for this long, such as 2h; 0 ends that
@@ -47,7 +47,7 @@ pub struct Wake {
 
 #[derive(clap::Args)]
 #[command(after_help = HELP)]
-pub struct Sleep {
+pub struct SleepCommand {
     /// An app's name or id, or a route's id
     name: String,
     #[command(flatten)]
@@ -56,7 +56,7 @@ pub struct Sleep {
 
 #[derive(clap::Args)]
 #[command(after_help = HELP)]
-pub struct Savings {
+pub struct SavingsCommand {
     #[command(flatten)]
     output: Output,
 }
@@ -82,7 +82,7 @@ fn read<'a, T: Deserialize<'a>>(answer: &'a Value) -> anyhow::Result<T> {
     T::deserialize(answer).context("the answer is not the admin API's: check REAPER_URL")
 }
 
-impl Status {
+impl StatusCommand {
     pub async fn run(self) -> anyhow::Result<()> {
         let api = Api::from_env()?;
         if let Some(name) = &self.name {
@@ -101,7 +101,7 @@ impl Status {
     }
 }
 
-impl Wake {
+impl WakeCommand {
     pub async fn run(self) -> anyhow::Result<()> {
         let api = Api::from_env()?;
         let query = Vec::from_iter(self.keep_up.as_deref().map(|span| ("for", span)));
@@ -159,7 +159,7 @@ async fn show_progress(app: &App) -> Value {
     }
 }
 
-impl Sleep {
+impl SleepCommand {
     pub async fn run(self) -> anyhow::Result<()> {
         let api = Api::from_env()?;
         let mut answer = api.post(&["apps", &self.name, "_reap"], &[]).await;
@@ -188,7 +188,7 @@ struct Saved {
     saving_per_hour: f64,
 }
 
-impl Savings {
+impl SavingsCommand {
     pub async fn run(self) -> anyhow::Result<()> {
         self.output.print(&Api::from_env()?.get(&["savings"]).await?, Saved::table)
     }
@@ -206,7 +206,7 @@ impl Saved {
             ("In all", self.total),
         ];
         if self.would_have_saved > 0.0 {
-            amounts.push(("Withheld by dry-run", self.would_have_saved));
+            amounts.push(("Dry-run would have saved", self.would_have_saved));
         }
         let rows = amounts
             .into_iter()

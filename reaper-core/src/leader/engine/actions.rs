@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Engine, handle::EngineEvent};
+use super::{Engine, bypass_search::BypassSearch, handle::EngineEvent};
 use crate::{
     leader::{StartOrder, may_have_taken_effect},
     model::{Action, AppId},
@@ -105,19 +105,15 @@ impl Engine {
             let epoch = snapshot.record(&app).epoch;
             let located = snapshot.locate(&app);
             self.apps.entry(app.clone()).or_default().reading_epoch = Some(epoch);
-            let before_stop = (queued.depth == ReadDepth::BeforeStop).then(|| {
-                (snapshot.catalogue.policy(&app).clone(), snapshot.record(&app).bypass.clone())
-            });
+            let before_stop = (queued.depth == ReadDepth::BeforeStop)
+                .then(|| BypassSearch::before_stop_of(&app, &snapshot));
             let cloud = self.cloud.clone();
             self.calls.push(Box::pin(async move {
                 let mut bypass_check = None;
                 let read = async {
                     // The log can take long, so the reading that a stop rests on comes after it.
-                    if let Some((policy, last)) = before_stop {
-                        bypass_check = match cloud.check_bypass(&located, &policy, &last).await {
-                            Err(CloudError::NotFound | CloudError::Refused(_)) => None,
-                            check => Some(Box::new(check?)),
-                        };
+                    if let Some(search) = before_stop {
+                        bypass_check = search.run(&cloud).await?;
                     }
                     cloud.read(&located, queued.depth).await
                 };

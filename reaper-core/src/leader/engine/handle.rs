@@ -41,7 +41,8 @@ pub(crate) enum EngineEvent {
         app: AppId,
         epoch: u64,
         result: Box<Result<CloudReading, CloudError>>,
-        bypass_check: Option<Box<BypassCheck>>,
+        /// The app's own, or that of an app which needs it and was found to be in use.
+        bypass_check: Option<(AppId, Box<BypassCheck>)>,
     },
 
     Probed {

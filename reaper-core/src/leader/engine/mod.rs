@@ -6,6 +6,7 @@
 
 mod actions;
 mod agenda;
+mod bypass_search;
 mod fleet;
 mod handle;
 mod sweep;
@@ -150,7 +151,10 @@ impl Engine {
             EngineEvent::Read { app, epoch, result, bypass_check } => {
                 let tracked = self.urgent(app);
                 tracked.note_reading(epoch, *result, now);
-                tracked.inputs_mut().bypass_check = bypass_check;
+                tracked.inputs_mut().bypass_check = None;
+                if let Some((checked, check)) = bypass_check {
+                    self.urgent(checked).inputs_mut().bypass_check = Some(check);
+                }
             }
             EngineEvent::Probed { app, epoch, answer } => {
                 self.urgent(app).note_probe_answer(epoch, answer)

@@ -215,6 +215,8 @@ impl Snapshot {
                 is_ongoing || record.status() == Status::WaitingForUp && record.is_managed();
             usage.dependents_kept_up_until =
                 usage.dependents_kept_up_until.max(record.keep_up_until);
+            usage.has_bypassed_dependent |=
+                record.status() == Status::Up && record.bypass.finding.is_some();
         }
         usage
     }

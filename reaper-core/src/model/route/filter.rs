@@ -82,10 +82,21 @@ impl Filter {
         Self { source: Source::UserAgent, regex: format!("^{}{end}", regex::escape(text)) }
     }
 
-    /// Whether its regex is found in any text at all, as `.*` is, and `/health|` by mistake.
-    pub fn matches_anything(&self) -> bool {
-        let is_found = |(regex, _): (RegexSet, _)| regex.is_match(b"") && regex.is_match(b"/\0");
-        compile(&[&self.regex]).is_ok_and(is_found)
+    /// Whether it would take every visitor for a monitor, as `.`, `Mozilla` or `/health|` do.
+    pub fn matches_every_visitor(&self) -> bool {
+        let ordinary: &[&str] = match self.source {
+            Source::Path | Source::Uri => &["/", "/orders/7"],
+            Source::UserAgent => &[
+                "Mozilla/5.0 (Windows NT 10.0) AppleWebKit/537.36 Chrome/156.0.0.0 Safari/537.36",
+                "Mozilla/5.0 (X11; Linux x86_64; rv:140.0) Gecko/20100101 Firefox/140.0",
+            ],
+            Source::Method => &["GET"],
+            Source::Address => &["192.0.2.1", "203.0.113.9"],
+            Source::Header(_) | Source::Query(_) => return false,
+        };
+        let matches_all =
+            |(regex, _): (RegexSet, _)| ordinary.iter().all(|text| regex.is_match(text.as_bytes()));
+        compile(&[&self.regex]).is_ok_and(matches_all)
     }
 
     fn check(&self) -> Result<(), Invalid> {

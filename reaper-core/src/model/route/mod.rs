@@ -162,6 +162,20 @@ impl Route {
         named.or_else(|| self.targets.iter().find_map(Target::default_app))
     }
 
+    /// For a host that finds routes by their domains. Without a domain or a target no request could
+    /// reach the app, which would then sleep for good.
+    pub fn check_reachable(&self) -> Result<(), Invalid> {
+        let missing =
+            |field| Invalid::new("at least one is needed").within(field).in_route(&self.id);
+        if self.domains.is_empty() {
+            Err(missing("domains"))
+        } else if self.targets.is_empty() {
+            Err(missing("targets"))
+        } else {
+            Ok(())
+        }
+    }
+
     /// The app that the reaper manages through this route, and how.
     pub fn managed_app(&self) -> Option<(AppId, &Settings)> {
         let slot = self.reaper.as_ref().filter(|slot| slot.enabled)?;

@@ -168,7 +168,13 @@ impl Hold {
                 }
                 (GatePosition::Open, RequestKind::Traffic(judgement, answer)) => {
                     drop(state);
-                    let Some(visit) = gate.enter(judgement, answer, || self.visitor.clone()) else {
+                    let class = judgement.claim.presumed_class();
+                    let visitor = || {
+                        self.visitor
+                            .clone()
+                            .map(|visitor| Visitor { class: Some(class), ..visitor })
+                    };
+                    let Some(visit) = gate.enter(judgement, answer, visitor) else {
                         continue;
                     };
                     self.has_passed = true;

@@ -15,55 +15,57 @@ const MAX_WAITING: usize = 16;
 const MAX_KEYS: usize = 256;
 
 #[derive(Default)]
-pub struct Outcome {
-    pub report: Option<Report>,
+pub struct PostResult {
+    pub banner: Option<Banner>,
     /// The form as it was sent, if it was not saved.
     pub draft: Option<Draft>,
 }
 
-pub enum Report {
+pub enum Banner {
     Done(&'static str),
     Refused(String),
     /// The store failed, perhaps after the write.
     Unclear(String),
 }
 
-impl Outcome {
+impl PostResult {
     pub fn done(message: &'static str) -> Self {
-        Self { report: Some(Report::Done(message)), draft: None }
+        Self { banner: Some(Banner::Done(message)), draft: None }
     }
 
     pub fn failed(error: impl Into<ApiError>) -> Self {
         let ApiError { status, error } = error.into();
-        let report = if status == StatusCode::SERVICE_UNAVAILABLE {
-            Report::Unclear(error)
+        let banner = if status == StatusCode::SERVICE_UNAVAILABLE {
+            Banner::Unclear(error)
         } else {
-            Report::Refused(error)
+            Banner::Refused(error)
         };
-        Self { report: Some(report), draft: None }
+        Self { banner: Some(banner), draft: None }
     }
 
-    /// For a failure whose outcome another node has, or that a restart has lost.
+    /// For one that another node has, or that a restart has lost.
     pub fn lost() -> Self {
-        let cause = "the node that refused it is not the one that shows this page, so the reason is not known";
-        Self { report: Some(Report::Unclear(cause.to_owned())), draft: None }
+        let cause =
+            "the node that took it is not the one that shows this page, so its answer is not known";
+        Self { banner: Some(Banner::Unclear(cause.to_owned())), draft: None }
     }
 
     pub fn with(self, draft: Draft) -> Self {
         Self { draft: Some(draft), ..self }
     }
 
-    pub fn has_failed(&self) -> bool {
-        matches!(self.report, Some(Report::Refused(_) | Report::Unclear(_)))
+    /// Whether its loss must be told. A plain success needs no word.
+    pub fn must_be_seen(&self) -> bool {
+        self.draft.is_some() || matches!(self.banner, Some(Banner::Refused(_) | Banner::Unclear(_)))
     }
 
     pub fn banner(&self) -> Markup {
         html! {
             div #outcome {
-                @match &self.report {
-                    Some(Report::Done(message)) => p.banner.good role="status" { (message) },
-                    Some(Report::Refused(cause)) => p.banner.bad role="alert" { "Nothing was done. " (words::sentence(cause)) },
-                    Some(Report::Unclear(cause)) => p.banner.bad role="alert" { "This may not have been done. " (words::sentence(cause)) },
+                @match &self.banner {
+                    Some(Banner::Done(message)) => p.banner.good role="status" { (message) },
+                    Some(Banner::Refused(cause)) => p.banner.bad role="alert" { "Nothing was done. " (words::sentence(cause)) },
+                    Some(Banner::Unclear(cause)) => p.banner.bad role="alert" { "This may not have been done. " (words::sentence(cause)) },
                     None => {}
                 }
             }
@@ -73,39 +75,39 @@ impl Outcome {
 
 /// Oldest first.
 #[derive(Default)]
-pub struct Outcomes(Mutex<VecDeque<Waiting>>);
+pub struct PostResults(Mutex<VecDeque<Waiting>>);
 
 struct Waiting {
     key: String,
     /// Only the same caller gets it, and only on the same page.
     reader: (String, String),
-    outcome: Option<Outcome>,
+    result: Option<PostResult>,
 }
 
-impl Outcomes {
+impl PostResults {
     /// Gives the key to take it with.
-    pub fn leave(&self, caller: &str, page: &str, outcome: Outcome) -> String {
+    pub fn leave(&self, caller: &str, page: &str, result: PostResult) -> String {
         let key = format!("{:016x}", fastrand::u64(..));
         let mut waiting = self.0.lock();
         if waiting.len() == MAX_KEYS {
             waiting.pop_front();
         }
-        let not_taken = waiting.iter_mut().rev().filter_map(|each| each.outcome.as_mut());
+        let not_taken = waiting.iter_mut().rev().filter_map(|each| each.result.as_mut());
         not_taken.skip(MAX_WAITING).for_each(|old| old.draft = None);
         waiting.push_back(Waiting {
             key: key.clone(),
             reader: (caller.to_owned(), page.to_owned()),
-            outcome: Some(outcome),
+            result: Some(result),
         });
         key
     }
 
     /// It is empty the second time. `None` if the key is not known here.
-    pub fn take(&self, caller: &str, page: &str, key: &str) -> Option<Outcome> {
+    pub fn take(&self, caller: &str, page: &str, key: &str) -> Option<PostResult> {
         let mut waiting = self.0.lock();
         let found = waiting
             .iter_mut()
             .find(|each| each.key == key && each.reader.0 == caller && each.reader.1 == page)?;
-        Some(found.outcome.take().unwrap_or_default())
+        Some(found.result.take().unwrap_or_default())
     }
 }
