@@ -77,6 +77,10 @@ impl Scenario {
     async fn await_sleep(&mut self) {
         self.eventually("an idle app was never stopped", async |admin, this| {
             let mut world = this.world.lock();
+            let dependent = &world.apps[0];
+            let is_needed_unseen = world.has_needs
+                && dependent.is_bypassed
+                && dependent.up_since(world.now()).is_some();
             let mut rests = |app: &admin::App| {
                 let truth = &world.apps[world.index_of(&app.app_id)];
                 match (app.status, app.stays_up_because) {
@@ -84,6 +88,7 @@ impl Scenario {
                         world.tally.add(Count::BypassKeptUp);
                         true
                     }
+                    (_, Some(StaysUp::Needed)) => is_needed_unseen,
                     (Status::Down | Status::Error, _) => truth.up_since(world.now()).is_none(),
                     (_, reason) => reason == Some(StaysUp::DeployFailed),
                 }

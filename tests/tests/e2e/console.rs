@@ -45,7 +45,8 @@ async fn an_admin_enables_a_route_puts_it_to_sleep_and_disables_it() {
         browser.eval("[document.activeElement.id, document.activeElement.value]").await,
         json!(["ready_path", "/half-typ"])
     );
-    browser.click("[name=user_agent]").await;
+    browser.click(".confirm:has(#ignore) summary").await;
+    browser.click("#ignore").await;
     let filters = async || {
         gateway.read("/routes/shop").await["reaper"]["config"]["monitoring_filters"].clone()
     };

@@ -218,9 +218,10 @@ async fn a_filter_that_fits_every_visitor_is_refused_however_it_is_written() {
 #[tokio::test]
 async fn enabling_a_route_that_names_no_app_finds_it_although_nothing_was_typed() {
     let browser = Browser::open(true).await;
-    let app = App { domains: vec!["shop.test".to_owned()], ..shop() };
-    let (_platform, site, gateway) =
-        stage(app, json!({ "app_id": "", "grace_period": 3600 })).await;
+    let platform = Platform::new().await;
+    let site = platform.site(App { domains: vec!["shop.test".to_owned()], ..shop() }).await;
+    let route = site.route(json!({ "app_id": "", "grace_period": 3600 }));
+    let gateway = Gateway::start(&platform, json!({ "routes": [route] })).await;
     browser.sign_in(&gateway, ADMIN, PAGE).await;
     browser.sees("#save", "Enable").await;
     browser.click("#save").await;

@@ -31,7 +31,7 @@ async fn a_routes_page_gives_the_true_reason_and_the_settings_in_force() {
     let link = format!("https://console.clever-cloud.com/goto/{}", site.id);
     for text in [
         "3h without traffic",
-        "Not in force: another route of this app has 3 h",
+        "Not in force: another route of this app has 3h",
         "SHOULD_BE_UP",
         &link,
     ] {

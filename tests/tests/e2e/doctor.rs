@@ -48,7 +48,8 @@ async fn it_names_what_it_finds_and_changes_nothing() {
         "SQLite, not used yet",
         "answers 200 OK",
         "€16.00 a month",
-        "warn  domains: the app itself still has shop.example.com",
+        "warn  domains: the app itself still has",
+        "shop.example.com. Requests there bypass the gateway",
         "warn  it runs crons",
     ];
     says(&doctor(&platform, &setup, "").await, true, &found);
