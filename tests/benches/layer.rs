@@ -17,7 +17,7 @@ use std::{
 use http::{Request, Response};
 use reaper_clevercloud::simulator::App;
 use reaper_core::{Reaper, RouteId, store::MemoryStore};
-use reaper_tests::{is_selected, median, secs, site::Platform};
+use reaper_tests::{is_selected, secs, site::Platform};
 use reaper_tower::ReaperLayer;
 use serde_json::{Value, json};
 use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
@@ -26,7 +26,8 @@ use tower::{Layer, Service, service_fn};
 #[global_allocator]
 static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
 
-const REQUESTS: u32 = 1_000_000;
+const REQUESTS: u32 = 20_000;
+const ROUNDS: usize = 500;
 const BROWSER: &[(&str, &str)] = &[
     ("host", "staging.shop.example.com"),
     (
@@ -100,6 +101,12 @@ fn measure(
         began.elapsed().as_nanos() as f64 / f64::from(REQUESTS),
         region.change().allocations as f64 / f64::from(REQUESTS),
     )
+}
+
+/// The first decile. Other work on a shared machine only ever adds time.
+fn undisturbed(mut times: Vec<f64>) -> f64 {
+    times.sort_by(f64::total_cmp);
+    times[times.len() / 10]
 }
 
 fn filters(count: usize) -> Value {
@@ -179,10 +186,14 @@ async fn main() {
         // Both threads time the same service at the same moment, or they would not contend.
         let added = |in_step: &Barrier| {
             let together = |time: &dyn Fn() -> f64| (in_step.wait(), time()).1;
-            median((0..9).map(|_| {
-                together(&|| measure(&layered, &id, sender).0)
-                    - together(&|| measure(&bare, &id, sender).0)
-            }))
+            let round = |_| {
+                (
+                    together(&|| measure(&layered, &id, sender).0),
+                    together(&|| measure(&bare, &id, sender).0),
+                )
+            };
+            let (with, without) = (0..ROUNDS).map(round).unzip();
+            undisturbed(with) - undisturbed(without)
         };
         let alone = added(&Barrier::new(1));
         let pair = Barrier::new(2);

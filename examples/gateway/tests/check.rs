@@ -106,6 +106,17 @@ fn a_route_that_names_one_app_and_leads_to_another_is_pointed_out() {
 }
 
 #[test]
+fn a_filter_that_fits_every_visitor_is_pointed_out() {
+    let with = |regex: &str| {
+        let filter =
+            format!("reaper.monitoring_filters = [{{ source = 'path', regex = '{regex}' }}]");
+        check(".toml", format!("{ROUTE}{filter}")).unwrap()
+    };
+    assert!(with("^/").contains("warning: the filter `^/` matches every visitor"));
+    assert!(!with("^/$").contains("every visitor"));
+}
+
+#[test]
 fn the_toml_in_the_manual_is_accepted() {
     let pages = [
         include_str!("../../../docs/gateway.md"),

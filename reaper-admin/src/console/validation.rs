@@ -49,19 +49,11 @@ fn problems_of_list(name: &str, value: &Value, first: Invalid) -> Vec<Invalid> {
 
 /// The filters that are new since `before`, and would make every visitor a monitor.
 pub fn filters_for_every_visitor(settings: &Settings, before: &Settings) -> Vec<Invalid> {
-    let is_mistake = |(_, filter): &(usize, &Filter)| {
-        !before.monitoring_filters.as_slice().contains(filter) && filter.matches_every_visitor()
-    };
+    let is_new =
+        |(_, filter): &(usize, &Filter)| !before.monitoring_filters.as_slice().contains(filter);
     let refusal = |(index, _)| {
         Invalid::new("this matches every visitor, so none would wake the app")
             .within(&format!("{}[{index}].regex", FILTERS.setting))
     };
-    settings
-        .monitoring_filters
-        .as_slice()
-        .iter()
-        .enumerate()
-        .filter(is_mistake)
-        .map(refusal)
-        .collect()
+    settings.monitoring_filters.matching_every_visitor().filter(is_new).map(refusal).collect()
 }

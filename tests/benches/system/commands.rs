@@ -81,7 +81,7 @@ pub async fn estimate() {
             platform.log(&site.id, (0..lines).rev().map(request));
         }
         let took = time(&platform, &["estimate"], &[], 1).await;
-        println!("| from the cloud, {apps} apps with {lines} lines each | {took:.0} | |");
+        println!("| from the cloud, apps × lines: {apps} × {lines} | {took:.0} | |");
     }
 }
 

@@ -70,7 +70,8 @@ fn report(what: &str, lags: Vec<f64>) {
 }
 
 pub async fn held() {
-    const HELD: usize = 10_000;
+    // A node holds at most a third of its limit on open files, which may be only 20,000.
+    const HELD: usize = 6000;
     let platform = Platform::new().await;
     let app = |number| {
         platform.site(App { boot_time: secs(35), ..App::named(&format!("app{number}")).stopped() })

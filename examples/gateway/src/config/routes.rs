@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use anyhow::{bail, ensure};
 use http::uri::Scheme;
-use reaper_core::{DiscoveryRule, Invalid, Route, Settings, Target};
+use reaper_core::{DiscoveryRule, Filters, Invalid, Route, Settings, Target};
 use serde_json::Value;
 
 /// What a reload changes.
@@ -88,8 +88,8 @@ pub fn oddities(route: &Route) -> Vec<String> {
     if route.preserve_host && route.rewrite_origin {
         oddities.push("rewrite_origin does nothing beside preserve_host".to_owned());
     }
-    let filters = route.reaper.iter().flat_map(|slot| slot.config.monitoring_filters.as_slice());
-    for filter in filters.filter(|filter| filter.matches_every_visitor()) {
+    let filters = route.reaper.iter().map(|slot| &slot.config.monitoring_filters);
+    for (_, filter) in filters.flat_map(Filters::matching_every_visitor) {
         oddities.push(format!(
             "the filter `{}` matches every visitor, so none wakes the app",
             filter.regex

@@ -3,7 +3,7 @@
 use std::{
     collections::{BTreeMap, HashMap},
     fmt::{self, Write},
-    sync::{Arc, LazyLock, Weak},
+    sync::{Arc, LazyLock, OnceLock, Weak},
 };
 
 use arrayvec::ArrayString;
@@ -82,8 +82,7 @@ impl Filter {
         Self { source: Source::UserAgent, regex: format!("^{}{end}", regex::escape(text)) }
     }
 
-    /// Whether it would take every visitor for a monitor, as `.`, `Mozilla` or `/health|` do.
-    pub fn matches_every_visitor(&self) -> bool {
+    fn matches_every_visitor(&self) -> bool {
         let ordinary: &[&str] = match self.source {
             Source::Path | Source::Uri => &["/", "/orders/7"],
             Source::UserAgent => &[
@@ -159,6 +158,8 @@ struct Compiled {
     /// A regex lends its scratch space without a lock only to the first thread that used it.
     /// A clone shares the program and has scratch space of its own.
     clones: PerThread<Box<[(RequestPart, RegexSet)]>, 32>,
+    /// Places in `filters`. Finding them compiles each filter alone, so that is done once.
+    for_every_visitor: OnceLock<Vec<usize>>,
 }
 
 #[derive(Clone)]
@@ -191,8 +192,12 @@ impl Filters {
             return Ok(Self(Some(compiled)));
         }
         let searches = searches(&filters)?;
-        let compiled =
-            Arc::new(Compiled { filters: filters.clone(), searches, clones: PerThread::new() });
+        let compiled = Arc::new(Compiled {
+            filters: filters.clone(),
+            searches,
+            clones: PerThread::new(),
+            for_every_visitor: OnceLock::new(),
+        });
         let mut in_use = IN_USE.lock();
         if in_use.len() == in_use.capacity() {
             in_use.retain(|_, compiled| compiled.strong_count() > 0);
@@ -214,6 +219,16 @@ impl Filters {
     /// The filters as they were given.
     pub fn as_slice(&self) -> &[Filter] {
         self.0.as_ref().map_or(&[], |compiled| &compiled.filters)
+    }
+
+    /// The filters that would take every visitor for a monitor, as `.`, `Mozilla` or `/health|` do,
+    /// each with its place in the list.
+    pub fn matching_every_visitor(&self) -> impl Iterator<Item = (usize, &Filter)> {
+        let filters = self.as_slice();
+        let find =
+            || (0..filters.len()).filter(|&place| filters[place].matches_every_visitor()).collect();
+        let places = self.0.as_ref().map(|compiled| compiled.for_every_visitor.get_or_init(find));
+        places.into_iter().flatten().map(|&place| (place, &filters[place]))
     }
 
     pub(super) fn need_address(&self) -> bool {
