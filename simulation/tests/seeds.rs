@@ -29,3 +29,11 @@ fn a_seed_replays_exactly() {
         );
     }
 }
+
+/// In these, an app's log cannot be read for a moment, and then its deployment fails.
+#[test]
+fn a_passing_doubt_about_one_app_does_not_keep_up_the_app_that_it_needs() {
+    for seed in [7179, 14104] {
+        run(Shape::Single, seed, false).unwrap();
+    }
+}

@@ -207,12 +207,14 @@ impl Evaluation<'_> {
         let sweep_interval = self.situation.options.tuning.sweep_interval;
         // A ready path can bring an app up just before the cloud calls its start finished.
         let has_just_come_up = self.situation.now < self.record().since + WATCH_INTERVAL;
+        let has_finding = self.record().bypass.finding.is_some();
         match reason {
             StaysUp::Deploying if has_just_come_up => {
                 self.ask_for_reading(ReadDepth::Deployments, FOLLOW_INTERVAL);
             }
             StaysUp::Deploying => self.ask_for_reading(ReadDepth::Full, self.watch_interval()),
-            StaysUp::BypassTraffic if is_idle => {
+            // Whatever else keeps this app up, its finding also keeps up the apps that it needs.
+            StaysUp::BypassTraffic | StaysUp::DeployFailed if is_idle && has_finding => {
                 self.ask_for_reading(ReadDepth::BeforeStop, self.bypass_pause())
             }
             StaysUp::DeployFailed if is_idle => {
