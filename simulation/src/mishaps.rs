@@ -175,6 +175,9 @@ async fn carry_out(
         }
         _ => {
             let _change = RouteChange::begin(world, app);
+            if matches!(order, Order::Disable) {
+                world.lock().note_disable(app);
+            }
             if change_route(order, admin, route).await {
                 world.lock().tally.add(Count::Edits);
             }

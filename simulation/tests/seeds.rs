@@ -37,3 +37,8 @@ fn a_passing_doubt_about_one_app_does_not_keep_up_the_app_that_it_needs() {
         run(Shape::Single, seed, false).unwrap();
     }
 }
+
+#[test]
+fn a_request_need_not_wait_for_a_needed_app_that_was_disabled_while_it_stopped() {
+    run(Shape::Cluster, 51955, false).unwrap();
+}

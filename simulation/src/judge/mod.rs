@@ -41,6 +41,8 @@ struct AppHistory {
     settled_at: Timestamp,
     /// Without a route it has no target to probe, and the cloud's word is enough.
     lost_route: bool,
+    /// An admin has disabled its route, so the app that needs it may not wait for it.
+    was_disabled: bool,
     /// How many admins' calls that may change its route have not returned.
     pending_changes: u32,
     /// Until then a stop may be an admin's, which ignores traffic.
@@ -119,6 +121,10 @@ impl World {
         if self.has_needs {
             self.judge.apps[1].visits.iter_mut().for_each(Visit::forfeit);
         }
+    }
+
+    pub fn note_disable(&mut self, app: usize) {
+        self.judge.apps[app].was_disabled = true;
     }
 
     pub fn end_route_change(&mut self, app: usize) {

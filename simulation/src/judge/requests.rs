@@ -44,8 +44,10 @@ impl World {
         let mut visits = Vec::new();
         for used in self.used_by(app) {
             let is_needed = used == app || !self.judge.apps[app].lost_route;
-            // An app's requests do not wait for one that it needs and that has failed to start.
-            let is_awaited = used == app || !self.judge.apps[used].has_failed_since_up();
+            // An app's requests do not wait for a needed app that is disabled or has failed to start.
+            let history = &self.judge.apps[used];
+            let is_awaited =
+                used == app || !(history.was_disabled || history.has_failed_since_up());
             if is_needed
                 && is_awaited
                 && self.is_settled(app)
