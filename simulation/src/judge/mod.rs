@@ -41,7 +41,7 @@ struct AppHistory {
     settled_at: Timestamp,
     /// Without a route it has no target to probe, and the cloud's word is enough.
     lost_route: bool,
-    /// An admin has disabled its route, so the app that needs it may not wait for it.
+    /// An admin has disabled its route at some time, so a dependent need not wait for it.
     was_disabled: bool,
     /// How many admins' calls that may change its route have not returned.
     pending_changes: u32,
